@@ -1,0 +1,92 @@
+"""Rows of comma-, tab- and semicolon-separated text, whether or not its writer quoted cells."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from jinyi.tables.cells import NumberedRow, as_label, unescape_formula
+
+_SAMPLE_ROWS = 200
+_NEEDS_QUOTES = re.compile(r'["\t\n,;]')
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+
+
+def delimited_rows(lines: Iterable[str], suffix: str) -> Iterator[NumberedRow]:
+    """`lines` is iterated twice: for a sample, then in full."""
+    sample = list(islice(filter(str.strip, lines), _SAMPLE_ROWS))
+    if not sample:
+        return iter(())
+    shapes = {delimiter: _shape(sample, delimiter) for delimiter in ",;\t"}
+    split_share, _, _ = shapes["\t"]
+    if hint := _EXCEL_HINT.fullmatch(sample[0]):
+        return islice(_split(lines, hint[1], _shape(sample, hint[1])[2]), 1, None)
+    # Sentences hold commas but hardly ever tabs, so tabs need less evidence.
+    if split_share > (0 if suffix == ".tsv" else 0.5):
+        delimiter = "\t"
+    else:
+        delimiter = max(",;", key=lambda mark: (shapes[mark][0] > 0.5, *shapes[mark][1:]))
+    return _split(lines, delimiter, shapes[delimiter][2])
+
+
+def _shape(sample: list[str], delimiter: str) -> tuple[float, float, int]:
+    """The share of rows that the delimiter splits, the share of the usual width, and that width."""
+    widths = [len(cells) for _, cells in _split(sample, delimiter, 0)] or [1]
+    wide = Counter(width for width in widths if width > 1)
+    width, count = wide.most_common(1)[0] if wide else (1, 0)
+    return wide.total() / len(widths), count / len(widths), width
+
+
+def _split(lines: Iterable[str], delimiter: str, width: int) -> Iterator[NumberedRow]:
+    source = iter(lines)
+    returned: deque[str] = deque()
+    blank = delimiter + " \t\u3000\xa0\n\x1a"
+
+    def reading_on(taken: list[str]) -> Iterator[str]:
+        yield taken[0]
+        while line := returned.popleft() if returned else next(source, ""):
+            taken.append(line)
+            yield line
+
+    number = 0
+    while line := returned.popleft() if returned else next(source, ""):
+        number += 1
+        start = number
+        cells = line.rstrip("\n").split(delimiter)
+        if '"' in line:
+            taken = [line]
+            parsed = _parse_quoted(reading_on(taken), delimiter)
+            if parsed is not None and _quotes_are_syntax(parsed, taken, delimiter, width):
+                cells, line = parsed, "".join(parsed)
+                number += len(taken) - 1
+            else:
+                returned.extendleft(reversed(taken[1:]))
+        if "'" in line:
+            cells = [unescape_formula(cell) for cell in cells]
+        if line.strip(blank):
+            yield start, cells
+
+
+def _parse_quoted(lines: Iterator[str], delimiter: str) -> list[str] | None:
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return None
+
+
+def _quotes_are_syntax(parsed: list[str], lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether quotes that parse were put there by a program, rather than typed in a sentence."""
+    if len(lines) > 1:
+        # Two stray quotes must not swallow the complete rows between them.
+        widths = [line.count(delimiter) + 1 for line in lines if line.strip()]
+        return any(found != (width or len(parsed)) for found in widths)
+    if delimiter != "\t":
+        return True
+    plain = lines[0].rstrip("\n").split(delimiter)
+    if len(plain) != len(parsed):
+        return len(plain) != width
+    # Programs quote either every text or the ones that need it.
+    changed = [cell for cell, raw in zip(parsed, plain, strict=True) if raw.startswith('"')]
+    bare = [raw for raw in plain if raw and not raw.startswith('"') and as_label(raw) is None]
+    return not bare or any(_NEEDS_QUOTES.search(cell) or cell != cell.strip() for cell in changed)

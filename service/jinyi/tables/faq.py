@@ -1,0 +1,203 @@
+"""Questions and their answers, in the shapes that support teams keep them."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from jinyi.tables.cells import Cells, as_label, as_text
+from jinyi.tables.names import Columns
+from jinyi.tables.reading import format_suffix, open_sheet
+from jinyi.tables.table import Table
+from jinyi.tables.writing import JSON_SUFFIXES, open_writer
+
+logger = logging.getLogger(__name__)
+
+_SEPARATOR = re.compile(r"[\r\n|｜]+|#{2,}|&&|\${2,}")
+# A semicolon can be punctuation, so it separates only in a list that uses nothing clearer.
+_WEAK_SEPARATOR = re.compile(r"[;；]")
+
+
+class FaqRow(NamedTuple):
+    id: str | None
+    questions: list[str]
+    answer: str
+
+
+@dataclass
+class _Layout:
+    answer: int
+    id: int | None
+    question: int | None
+    similar: list[int]
+    # Whether cells past the last column are more phrasings.
+    open_ended: bool
+
+
+def _layout(table: Table) -> _Layout:
+    answer = table.find("answer", "answer", "intent", "label")
+    question = table.find("question", "phrasing", "question")
+    entry_id = next((c for c in table.having("id") if c not in (question, answer)), None)
+    similar: list[int] = []
+    # A heading merged over several columns names only the first of them.
+    runs_on = False
+    for column, name in enumerate(table.header or ()):
+        runs_on = bool(table.roles[column] & {"similar", "numbered"}) or (runs_on and not name)
+        if runs_on and column not in (question, answer):
+            similar.append(column)
+    free = [c for c in table.filled_columns() if c not in (question, answer, entry_id, *similar)]
+    if table.header is None and answer is not None and question is None:
+        return _Layout(answer, None, None, [c for c in range(table.width) if c != answer], True)
+    if table.header is None and question is None and len(free) == 2:
+        question, answer = free
+        if _repeats(table.values(question)) > 0.5 > _repeats(table.values(answer)):
+            raise table.column_error(
+                "repeats its first column, as if that held the answers", "question", "answer"
+            )
+    elif len(free) == 1 and answer is None and (question is not None or similar):
+        answer = free[0]
+    elif len(free) == 1 and question is None and not similar:
+        question = free[0]
+    if answer is None or answer == question or (question is None and not similar):
+        raise table.column_error(
+            "does not show which columns hold the questions and the answers", "question", "answer"
+        )
+    return _Layout(answer, entry_id, question, similar, runs_on)
+
+
+def _repeats(values: list[str]) -> float:
+    return 1 - len(set(values)) / len(values) if values else 0
+
+
+def _phrasings(table: Table, layout: _Layout, cells: Cells, column: int) -> Iterator[str]:
+    cell = cells[column] if column < len(cells) else None
+    roles = table.roles[column] if column < table.width else set()
+    parts: list[Any] = [cell]
+    if isinstance(cell, list):
+        parts = cell
+    elif isinstance(cell, str) and "similar" in roles:
+        parts = (_SEPARATOR if _SEPARATOR.search(cell) else _WEAK_SEPARATOR).split(cell)
+    elif isinstance(cell, str) and not (
+        layout.similar or "phrasing" in roles or table.sheet.is_json
+    ):
+        parts = _SEPARATOR.split(cell)
+    return filter(None, (_text(part, "a question") for part in parts))
+
+
+def _text(cell: Any, what: str) -> str:
+    if isinstance(cell, list | dict):
+        raise ValueError(f"{what} is a list or an object. Make it a text")
+    return as_text(cell).strip()
+
+
+class _Entries:
+    """Merges rows into entries, in order of first appearance."""
+
+    def __init__(self) -> None:
+        self.all: list[FaqRow] = []
+        self.last: FaqRow | None = None
+        self._by_id: dict[str, FaqRow] = {}
+        self._by_answer: dict[str, FaqRow] = {}
+
+    def add(self, entry_id: str, questions: list[str], answer: str, *, may_continue: bool) -> None:
+        if entry_id:
+            entry = self._by_id.get(entry_id)
+        elif answer:
+            entry = self._by_answer.get(answer)
+        else:
+            entry = self.last if may_continue else None
+        if entry is None:
+            if not answer or not questions:
+                missing = "question" if answer else "answer"
+                raise ValueError(f"the {missing} is empty. Fill it in or delete the row")
+            entry = FaqRow(entry_id or None, [], answer)
+            self.all.append(entry)
+        elif answer and answer != entry.answer:
+            raise ValueError(
+                f"the id {entry_id!r} already has a different answer. Give each answer its own id"
+            )
+        entry.questions.extend(questions)
+        self.last = self._by_id[entry_id] = self._by_answer[entry.answer] = entry
+
+
+def read_faq(
+    source: Path | IO[bytes],
+    columns: Columns = Columns(),  # noqa: B008 (frozen)
+    *,
+    name: str | None = None,
+    max_bytes: int | None = None,
+) -> list[FaqRow]:
+    """The entries of an FAQ. `name` is an upload's file name; `max_bytes` caps it, unpacked."""
+    entries = _Entries()
+    continued: list[int] = []
+    with open_sheet(source, name, max_bytes) as sheet:
+        table = Table(sheet, columns)
+        table.require_rows()
+        layout = _layout(table)
+        main = [] if layout.question is None else [layout.question]
+        needed = max([layout.answer, *main]) + 1
+        for number, cells in table:
+            table.check_row(number, cells, needed, open_ended=layout.open_ended)
+            others = [c for c in layout.similar if c < len(cells)]
+            others += range(table.width, len(cells))
+            try:
+                standard = [text for c in main for text in _phrasings(table, layout, cells, c)]
+                similar = [text for c in others for text in _phrasings(table, layout, cells, c)]
+                answer = _text(cells[layout.answer], "the answer")
+                has_id = layout.id is not None and layout.id < len(cells)
+                entry_id = _text(cells[layout.id or 0], "the id") if has_id else ""
+                # Where similar questions have their own column, a new standard question
+                # starts an entry, and needs its own answer.
+                starts_entry = bool(layout.similar and standard) and (
+                    entries.last is None or standard[0] not in entries.last.questions[:1]
+                )
+                may_continue = not (starts_entry or sheet.is_json)
+                entries.add(entry_id, standard + similar, answer, may_continue=may_continue)
+            except ValueError as error:
+                raise sheet.error(number, str(error)) from None
+            if not (answer or entry_id):
+                continued.append(number)
+    if continued:
+        logger.warning(
+            "%s: %d rows with no answer, from %s %d on, take the answer above them.",
+            *(sheet.name, len(continued), sheet.unit, continued[0]),
+        )
+    return [row._replace(questions=list(dict.fromkeys(row.questions))) for row in entries.all]
+
+
+def is_faq(path: Path, columns: Columns = Columns()) -> bool:  # noqa: B008 (frozen)
+    """Whether a training file holds questions and answers, rather than labelled pairs."""
+    if columns.question or columns.answer:
+        return True
+    if columns.text1 or columns.text2 or columns.label:
+        return False
+    with open_sheet(path) as sheet:
+        table = Table(sheet, columns)
+        if table.header is not None:
+            labels = table.having("label", "score")
+            if any(table.holds_numbers(column) for column in labels):
+                return False
+            if table.having("text1") and table.having("text2"):
+                return bool(table.having("answer")) and not labels
+            asks = table.having("question", "phrasing", "similar")
+            return bool(table.having("answer") or (asks and table.having("intent", "label")))
+        filled = table.filled_columns()
+        if len(filled) != 2:
+            return False
+        rows = [[as_text(cells[c]) for c in filled] for _, cells in table if len(cells) > filled[1]]
+    questions, answers = map(list, zip(*rows, strict=True))
+    if all(as_label(answer) in (0, 1) for answer in answers):
+        return False
+    # In unlabelled pairs, the two sides repeat about equally.
+    return _repeats(answers) >= max(0.1, 3 * _repeats(questions))
+
+
+def write_faq(entries: Iterable[FaqRow], path: Path) -> None:
+    """Saves an FAQ, in the format of the path's extension, so that `read_faq` gives it back."""
+    as_objects = format_suffix(path.name) in JSON_SUFFIXES
+    with open_writer(path, ["id", "questions" if as_objects else "phrasing", "answer"]) as write:
+        for entry in entries:
+            cells = [list(entry.questions)] if as_objects else entry.questions
+            write([[entry.id, cell, entry.answer] for cell in cells])
