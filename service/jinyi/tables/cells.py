@@ -17,7 +17,7 @@ _LABEL_WORDS = {
     **dict.fromkeys(["false", "no", "n", "f", "否", "错", "錯", "假", "不是", "不同"], 0.0),
     **dict.fromkeys(["不相似", "不相同", "不匹配"], 0.0),
 }
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?%?")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?%?")
 # Counting apostrophes already there makes the escape reversible for every text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -38,6 +38,15 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, bool | list | dict):
         return orjson.dumps(cell).decode()
     return str(cell)
+
+
+def single_text(cell: Any, what: str) -> str:
+    """A cell's trimmed text. Raises ValueError, with `what` as its subject, if it is not one."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, list | dict):
+        raise ValueError(f"{what} is a list or an object. Make it a text")
+    return as_text(cell)
 
 
 def count_filled(cells: Iterable[Any]) -> int:

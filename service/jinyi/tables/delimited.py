@@ -45,7 +45,8 @@ def _split(lines: Iterable[str], delimiter: str, width: int) -> Iterator[Numbere
 
     def reading_on(taken: list[str]) -> Iterator[str]:
         yield taken[0]
-        while line := returned.popleft() if returned else next(source, ""):
+        # No line is read ahead twice, which keeps a file full of stray quotes linear.
+        for line in () if returned else source:
             taken.append(line)
             yield line
 
@@ -61,7 +62,7 @@ def _split(lines: Iterable[str], delimiter: str, width: int) -> Iterator[Numbere
                 cells, line = parsed, "".join(parsed)
                 number += len(taken) - 1
             else:
-                returned.extendleft(reversed(taken[1:]))
+                returned.extend(taken[1:])
         if "'" in line:
             cells = [unescape_formula(cell) for cell in cells]
         if line.strip(blank):
@@ -78,9 +79,13 @@ def _parse_quoted(lines: Iterator[str], delimiter: str) -> list[str] | None:
 def _quotes_are_syntax(parsed: list[str], lines: list[str], delimiter: str, width: int) -> bool:
     """Whether quotes that parse were put there by a program, rather than typed in a sentence."""
     if len(lines) > 1:
-        # Two stray quotes must not swallow the complete rows between them.
-        widths = [line.count(delimiter) + 1 for line in lines if line.strip()]
-        return any(found != (width or len(parsed)) for found in widths)
+        # Two stray quotes must not swallow the complete rows between them. The lines of a long
+        # answer hold commas too, so there a row counts as complete only if it ends in a label.
+        return not all(
+            len(cells) == (width or len(parsed))
+            and (delimiter == "\t" or as_label(cells[-1]) is not None)
+            for cells in (line.split(delimiter) for line in lines if line.strip())
+        )
     if delimiter != "\t":
         return True
     plain = lines[0].rstrip("\n").split(delimiter)

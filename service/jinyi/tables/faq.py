@@ -2,12 +2,13 @@
 
 import logging
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from jinyi.tables.cells import Cells, as_label, as_text
+from jinyi.tables.cells import Cells, as_label, as_text, single_text
 from jinyi.tables.names import Columns
 from jinyi.tables.reading import format_suffix, open_sheet
 from jinyi.tables.table import Table
@@ -37,7 +38,7 @@ class _Layout:
 
 
 def _layout(table: Table) -> _Layout:
-    answer = table.find("answer", "answer", "intent", "label")
+    answer = table.find("answer", "answer")
     question = table.find("question", "phrasing", "question")
     entry_id = next((c for c in table.having("id") if c not in (question, answer)), None)
     similar: list[int] = []
@@ -49,13 +50,19 @@ def _layout(table: Table) -> _Layout:
             similar.append(column)
     free = [c for c in table.filled_columns() if c not in (question, answer, entry_id, *similar)]
     if table.header is None and answer is not None and question is None:
-        return _Layout(answer, None, None, [c for c in range(table.width) if c != answer], True)
+        similar = [column for column in range(table.width) if column != answer]
+        return _Layout(answer, None, None, similar, open_ended=answer < table.width - 1)
     if table.header is None and question is None and len(free) == 2:
         question, answer = free
         if _repeats(table.values(question)) > 0.5 > _repeats(table.values(answer)):
             raise table.column_error(
                 "repeats its first column, as if that held the answers", "question", "answer"
             )
+    elif answer is None and all(table.roles[column] for column in free):
+        # An intent stands in for the answer only if no unfamiliar column might be the real one.
+        answer = table.find("answer", "intent", "label")
+        if table.having("text1") and table.having("text2"):
+            answer = None
     elif len(free) == 1 and answer is None and (question is not None or similar):
         answer = free[0]
     elif len(free) == 1 and question is None and not similar:
@@ -72,7 +79,7 @@ def _repeats(values: list[str]) -> float:
 
 
 def _phrasings(table: Table, layout: _Layout, cells: Cells, column: int) -> Iterator[str]:
-    cell = cells[column] if column < len(cells) else None
+    cell = cells[column]
     roles = table.roles[column] if column < table.width else set()
     parts: list[Any] = [cell]
     if isinstance(cell, list):
@@ -83,13 +90,7 @@ def _phrasings(table: Table, layout: _Layout, cells: Cells, column: int) -> Iter
         layout.similar or "phrasing" in roles or table.sheet.is_json
     ):
         parts = _SEPARATOR.split(cell)
-    return filter(None, (_text(part, "a question") for part in parts))
-
-
-def _text(cell: Any, what: str) -> str:
-    if isinstance(cell, list | dict):
-        raise ValueError(f"{what} is a list or an object. Make it a text")
-    return as_text(cell).strip()
+    return filter(None, (single_text(part, "a question") for part in parts))
 
 
 class _Entries:
@@ -140,14 +141,14 @@ def read_faq(
         needed = max([layout.answer, *main]) + 1
         for number, cells in table:
             table.check_row(number, cells, needed, open_ended=layout.open_ended)
-            others = [c for c in layout.similar if c < len(cells)]
+            others = layout.similar[: bisect_left(layout.similar, len(cells))]
             others += range(table.width, len(cells))
             try:
                 standard = [text for c in main for text in _phrasings(table, layout, cells, c)]
                 similar = [text for c in others for text in _phrasings(table, layout, cells, c)]
-                answer = _text(cells[layout.answer], "the answer")
+                answer = single_text(cells[layout.answer], "the answer")
                 has_id = layout.id is not None and layout.id < len(cells)
-                entry_id = _text(cells[layout.id or 0], "the id") if has_id else ""
+                entry_id = single_text(cells[layout.id or 0], "the id") if has_id else ""
                 # Where similar questions have their own column, a new standard question
                 # starts an entry, and needs its own answer.
                 starts_entry = bool(layout.similar and standard) and (

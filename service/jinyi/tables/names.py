@@ -21,7 +21,8 @@ _ROLES = {
     "phrasing": "phrasing",
     "similar": f"questions|phrasings|utterances|examples|{_SIMILAR}",
     "numbered": rf"(?:{_SIMILAR}|{_TEXT}|问法)(?:\d+|[一二三四五六七八九十]+)",
-    "answer": "answers?|a|reply|response|答|(?:标准|標準|客服|问题)?(?:答案|回答|回复|回覆|答复)(?:内容)?",
+    "answer": "answers?|a|reply|response|答|"
+    "(?:标准|標準|客服|问题)?(?:答案|解答|回答|回复|回覆|答复)(?:内容)?",
     "intent": "intent|category|class|意图|意圖|类别|分类",
 }
 _PATTERNS = {role: re.compile(pattern) for role, pattern in _ROLES.items()}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinyi.errors import TableError
-from jinyi.tables.cells import as_label, as_text, quoted
+from jinyi.tables.cells import as_label, as_text, quoted, single_text
 from jinyi.tables.names import Columns
 from jinyi.tables.reading import open_sheet
 from jinyi.tables.table import Table
@@ -37,14 +37,10 @@ def text_columns(table: Table) -> tuple[int, int]:
     return first, second
 
 
-def text_fault(first: Any, second: Any) -> str | None:
-    """Why two cells cannot be compared."""
-    for name, cell in (("text1", first), ("text2", second)):
-        if isinstance(cell, list | dict):
-            return f"{name} is a list or an object, not a text"
-        if not as_text(cell).strip():
-            return f"{name} is empty"
-    return None
+def pair_text(cell: Any, what: str) -> str:
+    if text := single_text(cell, what):
+        return text
+    raise ValueError(f"{what} is empty. Fill it in or delete the row")
 
 
 def _label_column(table: Table, texts: tuple[int, int]) -> int:
@@ -95,23 +91,21 @@ def read_pairs(
         first, second = text_columns(table)
         label = _label_column(table, (first, second))
         kinds = table.having("kind")[:1]
-        needed = max(first, second, label) + 1
+        needed = table.cells_needed(first, second, label)
         pairs: list[Pair] = []
         for number, cells in table:
             table.check_row(number, cells, needed)
-            if fault := text_fault(cells[first], cells[second]):
-                raise sheet.error(number, f"{fault}. Correct the row or delete it")
             try:
+                texts = pair_text(cells[first], "text1"), pair_text(cells[second], "text2")
                 value = _label(cells[label], label_range)
             except ValueError as error:
                 cause = str(error)
                 if not pairs and table.header is None and as_label(cells[label]) is None:
                     cause += (
-                        ". If this is the header, give its names with --text1-column, "
-                        "--text2-column and --label-column"
+                        ". If this is a title, delete it; if it is the header, give its names "
+                        "with --text1-column, --text2-column and --label-column"
                     )
                 raise sheet.error(number, cause) from None
             kind = "".join(as_text(cells[column]) for column in kinds if column < len(cells))
-            texts = as_text(cells[first]).strip(), as_text(cells[second]).strip()
             pairs.append(Pair(*texts, value, kind.strip()))
     return pairs

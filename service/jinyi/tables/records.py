@@ -21,14 +21,22 @@ def json_rows(
 ) -> tuple[str, list[str] | None, Iterator[NumberedRow]]:
     """What a row's number counts, the objects' keys if there are any, and the rows."""
     start = list(islice(filter(str.strip, lines), 2))
-    one_a_line = len(start) == 2 and not isinstance(_parse_line(start[0]), Unreadable)
-    if one_a_line or suffix in (".jsonl", ".ndjson"):
+    if start and _is_one_a_line(start, suffix in (".jsonl", ".ndjson")):
         return "line", *_tabulate(
             lambda: ((n, _parse_line(line)) for n, line in enumerate(lines, 1) if line.strip()),
             name,
         )
     records = _parse_document("".join(lines), name) if start else []
     return "entry", *_tabulate(lambda: enumerate(records, 1), name)
+
+
+def _is_one_a_line(start: list[str], named_so: bool) -> bool:
+    """JSON and JSON Lines are often saved under each other's extension."""
+    first = _parse_line(start[0])
+    if isinstance(first, Unreadable):
+        return named_so and not start[0].rstrip().endswith(("[", "{", ","))
+    is_row = isinstance(first, list) and not any(isinstance(cell, list | dict) for cell in first)
+    return len(start) > 1 or (named_so and is_row)
 
 
 def _nested_too_deep(value: Any, depth: int = 0) -> bool:

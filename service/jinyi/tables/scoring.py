@@ -8,7 +8,7 @@ from typing import Protocol
 
 from jinyi.tables.cells import Cells, NumberedRow, as_text
 from jinyi.tables.names import Columns, fold
-from jinyi.tables.pairs import text_columns, text_fault
+from jinyi.tables.pairs import pair_text, text_columns
 from jinyi.tables.reading import open_sheet
 from jinyi.tables.table import Table
 from jinyi.tables.writing import open_writer
@@ -83,14 +83,17 @@ def _score_chunk(
     table: Table, texts: tuple[int, int], chunk: list[NumberedRow], score: Scorer, summary: Summary
 ) -> list[Cells]:
     first, second = texts
-    width, needed = table.width, max(texts) + 1
+    width, needed = table.width, table.cells_needed(*texts)
     pairs: list[tuple[str, str]] = []
     faults: dict[int, str] = {}
     for index, (_, cells) in enumerate(chunk):
-        if fault := table.row_fault(cells, needed) or text_fault(cells[first], cells[second]):
-            faults[index] = fault
-        else:
-            pairs.append((as_text(cells[first]).strip(), as_text(cells[second]).strip()))
+        try:
+            if fault := table.row_fault(cells, needed):
+                faults[index] = fault
+            else:
+                pairs.append((pair_text(cells[first], "text1"), pair_text(cells[second], "text2")))
+        except ValueError as error:
+            faults[index] = str(error)
     results = iter(score(pairs) if pairs else ())
     output: list[Cells] = []
     for index, (number, cells) in enumerate(chunk):

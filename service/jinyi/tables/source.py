@@ -12,7 +12,7 @@ from typing import IO
 
 from jinyi.errors import TableError, TooLargeError
 
-_ENCODINGS = ["utf_8", "gb18030", "utf_16", "utf_16_le", "utf_16_be"]
+_ENCODINGS = ["utf_8", "gb18030", "utf_16"]
 _BLOCK = 1 << 18
 # The longest prefix that ends between two characters in every one of these encodings.
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-\x2f][^\xdc-\xdf])|.*", re.DOTALL)
@@ -69,9 +69,11 @@ class TextLines:
         if len(sample) == _BLOCK:
             sample = _WHOLE_CHARACTERS.findall(sample)[0]
         # Customers' messages are messy by nature, so mess alone must not rule an encoding out.
-        match = from_bytes(
+        matches = from_bytes(
             sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-        ).best()
+        )
+        # In a tiny file several can fit, and valid UTF-8 is hardly ever an accident.
+        match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
         if match is None:
             raise TableError(f"{name} is not UTF-8, GBK or UTF-16 text. {_SAVE_AS}")
         self._name = name

@@ -20,6 +20,7 @@ from jinyi.tables.reading import Sheet
 
 _SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 20
+_MAX_COLUMNS = 2000
 
 
 class Table:
@@ -28,6 +29,11 @@ class Table:
         self.columns = columns
         self.header = sheet.keys
         head = list(islice(sheet.rows, _SAMPLE_ROWS))
+        for number, cells in head:
+            if len(cells) > _MAX_COLUMNS:
+                raise sheet.error(
+                    number, f"there are more than {_MAX_COLUMNS:,} columns. Put each row on a line"
+                )
         self._header_cells: Cells | None = None
         if sheet.keys is None and (at := self._find_header(head)) is not None:
             self._header_cells = head[at][1]
@@ -38,7 +44,8 @@ class Table:
         if head and not self.sample:
             self.check_row(*head[0], needed=0)
         widths = Counter(len(cells) for cells in self.sample if len(cells) > 1)
-        self.width = len(self.header or ()) or max(widths, key=widths.__getitem__, default=1)
+        self._usual_width = max(widths, key=widths.__getitem__, default=1)
+        self.width = len(self.header or ()) or self._usual_width
         self.roles = [roles_of(name) for name in self.header or [""] * self.width]
 
     def __iter__(self) -> Iterator[NumberedRow]:
@@ -49,32 +56,35 @@ class Table:
     def _find_header(self, head: list[NumberedRow]) -> int | None:
         chosen = {fold(name) for name in astuple(self.columns) if name and not name.isdecimal()}
         widest_above = 0
+        likely = None
         for at, (number, cells) in enumerate(head[:_MAX_TITLE_ROWS]):
             names = [fold(text) for cell in cells if (text := as_text(cell)).strip()]
             known = [name for name in names if name in chosen or roles_of(name)]
-            # A sentence can happen to be "问题", so one familiar word counts only in the first
-            # row that could be a header, and no word counts beside a label.
-            if len(names) > 1 and (
-                chosen.intersection(names)
-                or (
-                    (len(known) > 1 or (known and len(known[0]) > 1 and widest_above < 2))
-                    and not any(as_label(name) in (0, 1) for name in names[1:])
-                )
-            ):
-                if widest_above < len(names):
+            # A sentence can happen to be "问题", so no word counts beside a label, and one word
+            # alone counts only in the first row that is wider than a title.
+            beside_label = any(as_label(name) in (0, 1) for name in names[1:])
+            if len(names) > 1 and (chosen.intersection(names) or not beside_label):
+                certain = len(known) > 1 or chosen.intersection(names)
+                if certain and widest_above < len(names):
                     return at
                 if len(known) == len(names) and all(len(name) > 1 for name in names):
                     raise self.sheet.error(
                         number,
-                        "this looks like the header, but rows above it are as wide as the table. "
-                        "Delete them, or move the header to the top",
+                        "this looks like the header, but rows above it are as wide as the "
+                        "table. Delete them, or move the header to the top",
                     )
+                if widest_above < 2 and any(len(name) > 1 for name in known):
+                    likely = at
             widest_above = max(widest_above, len(names))
-        return None
+        return likely
 
     def require_rows(self) -> None:
         if not self._head:
             raise TableError(f"{self.sheet.name} has no rows of data.")
+
+    def cells_needed(self, *columns: int) -> int:
+        """How long a row must be. One shorter than its neighbours may have shifted to the left."""
+        return max(max(columns) + 1, min(self._usual_width, self.width))
 
     def having(self, *roles: str) -> list[int]:
         """The columns whose names have the first of `roles` that any column has."""

@@ -25,7 +25,7 @@ def workbook_rows(stream: IO[bytes], name: str, max_bytes: int | None) -> Iterat
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         sheets = [
-            book.get_sheet_by_name(sheet.name)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]

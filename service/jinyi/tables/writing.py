@@ -136,8 +136,10 @@ def _workbook(stream: IO[bytes], path: Path) -> Iterator[Write]:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory() as scratch:
+        # Zipping seeks backwards, which a gzip stream cannot do.
+        zipped = Path(scratch, "book.xlsx")
         book = xlsxwriter.Workbook(
-            stream,
+            zipped,
             {"constant_memory": True, "tmpdir": scratch, "default_date_format": "yyyy-mm-dd hh:mm"},
         )
         sheet = book.add_worksheet()
@@ -176,3 +178,4 @@ def _workbook(stream: IO[bytes], path: Path) -> Iterator[Write]:
             yield write
         finally:
             book.close()
+        stream.write(zipped.read_bytes())
