@@ -1,0 +1,54 @@
+"""Sequences laid end to end with no padding, and the indices that attention needs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+OVERLAP_STATES = 6
+
+
+def pack(ids: NDArray[np.int64], lengths: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+    """The inputs that every packed graph chooses from, for T tokens in B sequences of up to S."""
+    bounds = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=bounds[1:])
+    columns = np.arange(lengths.max())
+    mask = columns < lengths[:, None]
+    # The grid's cells that hold a token, in order, and then those that are padding.
+    cells = np.argsort(~mask, axis=None, kind="stable").astype(np.int32)
+    return {
+        "ids": ids,  # [T]
+        "positions": cells[: len(ids)] % len(columns),  # [T]
+        "starts": bounds[:-1],  # [B] each sequence's first token
+        "mask": mask.astype(np.int32),  # [B, S]
+        "grid": ((bounds[:-1, None] + columns) * mask).astype(np.int32),  # [B, S] a cell's token
+        "cells": cells[: len(ids)],  # [T] a token's cell
+        "token_offset": cells.reshape(mask.shape),  # [B, S] for PackedMultiHeadAttention
+        "bounds": bounds,  # [B + 1] for PackedMultiHeadAttention
+    }
+
+
+def overlap(ids: NDArray[np.int64], texts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """How much of each token's surroundings also occurs in the other text of its pair.
+
+    `texts` numbers each token's text, 2n and 2n + 1 for pair n, and is -1 for special tokens.
+    States: 0 a special token; 1 not in the other text; 2 in it; 3 with its left neighbour too;
+    4 with its right neighbour; 5 with both. Swapped roles (北京飞上海, 上海飞北京) show as a 2.
+    """
+    real = texts >= 0
+    # Special tokens all read as 0, so that two texts agree on where a text starts and ends.
+    plain = np.where(real, ids + 1, 0)
+    # Keys are token, next token, text: 20, 20 and 22 bits. The other text differs in the last bit.
+    singles = plain << 22 | texts & 0x3FFFFF
+    doubles = plain[:-1] << 42 | plain[1:] << 22 | np.maximum(texts[:-1], texts[1:]) & 0x3FFFFF
+    state = 1 + _has_twin(singles).astype(np.int64)
+    shared = _has_twin(doubles)
+    state[1:] += shared
+    state[:-1] += 2 * shared
+    return state * real
+
+
+def _has_twin(keys: NDArray[np.int64]) -> NDArray[np.bool_]:
+    ordered, twins = np.sort(keys), keys ^ 1
+    found: NDArray[np.bool_] = ordered.take(ordered.searchsorted(twins), mode="clip") == twins
+    return found
