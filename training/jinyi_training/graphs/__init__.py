@@ -1,0 +1,1 @@
+"""ONNX graphs, built over the weights that a bundle stores once."""

@@ -1,0 +1,174 @@
+"""BERT on packed tokens: hidden states are [T, H], with no padding.
+
+One builder makes every variant. They differ only in precision and in the attention node.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from safetensors.numpy import load_file, save
+
+from jinyi.bundle import Graphs
+from jinyi.engine import Engine, Feed
+from jinyi_training.architectures.base import WEIGHTS
+from jinyi_training.graphs.builder import Graph
+from jinyi_training.graphs.quantize import Samples, quantize
+
+INT8_WEIGHTS = "weights.int8.safetensors"
+STAND_IN = "stand-in"
+"""`NAME.stand-in.onnx` is the CUDA graph with CPU attention. Export checks it, then deletes it."""
+
+Precision = Literal["int8", "float16", "float32"]
+
+
+class PackedBert(Graph):
+    def __init__(self, folder: Path, config: Any, precision: Precision, cuda: bool) -> None:
+        self._int8 = precision == "int8"
+        super().__init__(folder / WEIGHTS, *([folder / INT8_WEIGHTS] if self._int8 else []))
+        self._config, self._cuda = config, cuda
+        self._float = "float16" if precision == "float16" else "float32"
+        self.dense_inputs: dict[str, tuple[str, list[str]]] = {}
+        """For each input of the encoder's dense layers: its value, and the layers that read it."""
+
+    def encode(self, overlap: bool = False, first_only: bool = False) -> str:
+        """The last layer in float32: [T, H], or just each sequence's [CLS] row, [B, H]."""
+        tables = {
+            "ids": "bert.embeddings.word_embeddings.weight",
+            "positions": "bert.embeddings.position_embeddings.weight",
+            "types": "bert.embeddings.token_type_embeddings.weight",
+        } | ({"overlap": "overlap.weight"} if overlap else {})
+        x, *others = (self._rows(table, name) for name, table in tables.items())
+        for other in others:
+            x = self.op("Add", x, other)
+        x = self._norm("bert.embeddings.LayerNorm", x)
+        last = self._config.num_hidden_layers - 1
+        for number in range(last + 1):
+            x = self._layer(f"bert.encoder.layer.{number}", x, first_only and number == last)
+        return self.cast(x, "float32")
+
+    def float_dense(self, name: str, x: str) -> str:
+        """A dense layer of the head, in float32 on every device."""
+        return self._gemm(name, x, "float32")
+
+    def sum_by_sequence(self, x: str) -> str:
+        """[T, H] to [B, H]."""
+        mask = self.op("Unsqueeze", self.cast(self._mask(), "float32"), self.integers(2))
+        summed = self.op("Mul", self._on_grid(x), mask)
+        return self.op("ReduceSum", summed, self.integers(1), keepdims=0)
+
+    def _rows(self, table: str, indices: str) -> str:
+        rows = self.input(indices, "int32" if indices == "positions" else "int64", ["T"])
+        if indices == "ids":
+            # The large table stays in fp16, mapped from its file.
+            return self.cast(self.op("Gather", self.weight(table), rows), self._float)
+        return self.op("Gather", self.cast(self.weight(table), self._float), rows)
+
+    def _layer(self, name: str, x: str, first_only: bool) -> str:
+        projections = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
+        query, key, value = self._dense(projections, x)
+        context = self._attention(query, key, value, first_only)
+        if first_only:
+            x = self._firsts(x)
+        [attended] = self._dense([f"{name}.attention.output.dense"], context)
+        x = self._norm(f"{name}.attention.output.LayerNorm", self.op("Add", attended, x))
+        [wide] = self._dense([f"{name}.intermediate.dense"], x)
+        [narrow] = self._dense([f"{name}.output.dense"], self.op("com.microsoft.Gelu", wide))
+        return self._norm(f"{name}.output.LayerNorm", self.op("Add", narrow, x))
+
+    def _attention(self, query: str, key: str, value: str, first_only: bool) -> str:
+        heads = self._config.num_attention_heads
+        if self._cuda:
+            offsets = self.input("token_offset", "int32", ["B", "S"])
+            bounds = self.input("bounds", "int32", ["B+1"])
+            kind = "com.microsoft.PackedMultiHeadAttention"
+            context = self.op(kind, query, key, value, "", offsets, bounds, num_heads=heads)
+            return self._firsts(context) if first_only else context
+        # The packed op has no CPU kernel, so attention alone runs on a padded grid.
+        if first_only:
+            query = self.op("Unsqueeze", self._firsts(query), self.integers(1))
+        else:
+            query = self._on_grid(query)
+        grids = query, self._on_grid(key), self._on_grid(value)
+        kind = "com.microsoft.MultiHeadAttention"
+        context = self.op(kind, *grids, "", self._mask(), num_heads=heads)
+        context = self.op("Reshape", context, self.integers(-1, self._config.hidden_size))
+        if first_only:
+            return context
+        return self.op("Gather", context, self.input("cells", "int32", ["T"]))
+
+    def _dense(self, names: list[str], x: str) -> list[str]:
+        """The outputs of dense layers that share the input `x`."""
+        group = names[0]
+        self.dense_inputs[group] = x, names
+        if not self._int8:
+            return [self._gemm(name, x, self._float) for name in names]
+        # The input's scale is fixed at export. One measured on the batch would make each score
+        # depend on its batch-mates.
+        if f"{group}.smoothing" in self.stored:
+            x = self.op("Mul", x, self.weight(f"{group}.smoothing"))
+        scale = self.weight(f"{group}.input_scale")
+        zero = self.cast(self.weight(f"{group}.input_zero"), "uint8")
+        x = self.op("QuantizeLinear", x, scale, zero)
+        return [
+            self.op(
+                "com.microsoft.MatMulIntegerToFloat",
+                *(x, self.weight(f"{name}.int8"), scale, self.weight(f"{name}.scale")),
+                *(zero, "", self.weight(f"{name}.int8_bias")),
+            )
+            for name in names
+        ]
+
+    def _gemm(self, name: str, x: str, dtype: str) -> str:
+        stored = [key for key in (f"{name}.weight", f"{name}.bias") if key in self.stored]
+        return self.op("Gemm", x, *(self.cast(self.weight(key), dtype) for key in stored), transB=1)
+
+    def _norm(self, name: str, x: str) -> str:
+        affine = (self.cast(self.weight(f"{name}.{p}"), self._float) for p in ("weight", "bias"))
+        return self.op("LayerNormalization", x, *affine, epsilon=self._config.layer_norm_eps)
+
+    def _mask(self) -> str:
+        return self.input("mask", "int32", ["B", "S"])
+
+    def _on_grid(self, x: str) -> str:
+        return self.op("Gather", x, self.input("grid", "int32", ["B", "S"]))
+
+    def _firsts(self, x: str) -> str:
+        return self.op("Gather", x, self.input("starts", "int32", ["B"]))
+
+
+def write_packed(
+    folder: Path,
+    config: Any,
+    heads: Mapping[str, tuple[Callable[[PackedBert], None], Sequence[Feed]]],
+) -> dict[str, Graphs]:
+    """Write each head's graphs. A head is its builder, and real batches to fit int8 scales on."""
+
+    def build(head: Callable[[PackedBert], None], precision: Precision, cuda: bool) -> PackedBert:
+        graph = PackedBert(folder, config, precision, cuda)
+        head(graph)
+        return graph
+
+    samples = Samples()
+    for head, feeds in heads.values():
+        graph = build(head, "float32", cuda=False)
+        for group, (value, _) in graph.dense_inputs.items():
+            graph.output(f"{group}.input", value)
+        tapped = folder / "calibration.onnx"
+        graph.save(tapped)
+        engine = Engine(tapped, "cpu")
+        for feed in feeds:
+            taps = engine.run(feed)[-len(graph.dense_inputs) :]
+            samples.add(dict(zip(graph.dense_inputs, taps, strict=True)))
+        tapped.unlink()
+    groups = {group: names for group, (_, names) in graph.dense_inputs.items()}
+    quantized = quantize(load_file(folder / WEIGHTS), groups, samples)
+    (folder / INT8_WEIGHTS).write_bytes(save(quantized))
+
+    written = {}
+    for name, (head, _) in heads.items():
+        written[name] = graphs = Graphs(cpu=f"{name}.cpu.onnx", cuda=f"{name}.cuda.onnx")
+        build(head, "int8", cuda=False).save(folder / graphs.cpu)
+        build(head, "float16", cuda=True).save(folder / graphs.cuda)
+        build(head, "float16", cuda=False).save(folder / f"{name}.{STAND_IN}.onnx")
+    return written

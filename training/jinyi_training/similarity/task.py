@@ -1,0 +1,57 @@
+"""The similarity task: labelled pairs in, calibrated scores out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinyi.bundle import Bundle, Calibration, Manifest
+from jinyi.evaluation.calibration import fit_calibration
+from jinyi.evaluation.labelled import labels_of, scores_of, texts_of
+from jinyi.evaluation.metrics import auc, measure
+from jinyi.models.pair import PairModel
+from jinyi.tables import Pair
+from jinyi_training.architectures.base import PairNetwork
+from jinyi_training.contrast import contrast_pairs
+from jinyi_training.options import TrainOptions
+from jinyi_training.similarity import faq_pairs
+from jinyi_training.similarity.data import read_examples, read_splits
+from jinyi_training.similarity.verify import verify_pairs
+from jinyi_training.tasks import Task
+
+
+class SimilarityTask(Task[Pair]):
+    def read(self, files: Sequence[Path], options: TrainOptions) -> list[Pair]:
+        return read_examples(files, options)
+
+    def splits(self, options: TrainOptions) -> tuple[list[Pair], list[Pair]]:
+        return read_splits(options)
+
+    def enrich(self, train: list[Pair], options: TrainOptions) -> list[Pair]:
+        if not options.contrast:
+            return train
+        # FAQs get half of the edits, or a large file of pairs would drown their few sentences.
+        from_faqs = [pair for pair in train if pair.kind == faq_pairs.KIND]
+        others = [pair for pair in train if pair.kind != faq_pairs.KIND]
+        sources = [pairs for pairs in (from_faqs, others) if pairs]
+        made: list[Pair] = []
+        for seed, pairs in enumerate(sources, start=options.seed):
+            sentences = list(dict.fromkeys(text for pair in texts_of(pairs) for text in pair))
+            same = texts_of([pair for pair in pairs if pair.label > 0.5])
+            count = options.contrast // len(sources)
+            made += (Pair(*edit) for edit in contrast_pairs(sentences, same, count, seed))
+        return train + made
+
+    def dev_figure(self, network: PairNetwork, dev: Sequence[Pair]) -> float:
+        return auc(network.predict(texts_of(dev)), labels_of(dev))
+
+    def verify(self, network: PairNetwork, bundle: Bundle, examples: Sequence[Pair]) -> Manifest:
+        checks = verify_pairs(network, bundle, texts_of(examples))
+        return bundle.manifest.model_copy(update={"checks": checks})
+
+    def calibrate(self, network: PairNetwork, bundle: Bundle, dev: Sequence[Pair]) -> Manifest:
+        scores = scores_of(PairModel(bundle, "cpu"), dev)
+        calibration = fit_calibration(scores, Calibration(), dev, bias=network.shifts_scores)
+        return bundle.manifest.model_copy(update={"calibration": calibration})
+
+    def figures(self, bundle: Bundle, dev: Sequence[Pair]) -> dict[str, float]:
+        scores = scores_of(PairModel(bundle, "cpu"), dev)
+        return measure(scores, labels_of(dev), bundle.manifest.threshold)

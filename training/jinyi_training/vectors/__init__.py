@@ -1,0 +1,1 @@
+"""Lexicons, from each source of word knowledge."""
