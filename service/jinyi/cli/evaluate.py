@@ -1,0 +1,111 @@
+"""`jinyi evaluate` and `jinyi calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from jinyi.cli import options as o
+from jinyi.errors import InputError
+
+_USUAL_PRECISIONS = [0.9, 0.95, 0.99]
+
+
+def evaluate(
+    files: o.Files,
+    model: o.ModelOption = "default",
+    device: o.Device = "auto",
+    threshold: o.Threshold = None,
+    precision: Annotated[
+        list[float] | None, Option(min=0, max=1, help="Show the threshold for this precision.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(dir_okay=False, help="Write an HTML report with plots and mistakes.")
+    ] = None,
+    text1_column: o.Text1Column = None,
+    text2_column: o.Text2Column = None,
+    label_column: o.LabelColumn = None,
+    label_range: o.LabelRange = None,
+) -> None:
+    """Measure a model on labelled files. Figures are percentages."""
+    import numpy as np
+
+    from jinyi.evaluation.labelled import labels_of, normalized_pairs, scores_of
+    from jinyi.evaluation.metrics import curve, measure, threshold_for
+    from jinyi.evaluation.report import render_report
+    from jinyi.tables import Columns
+
+    matcher = o.load_matcher(model, device)
+    threshold = matcher.threshold if threshold is None else threshold
+    columns = Columns(text1_column, text2_column, label_column)
+    by_file = {str(path): normalized_pairs(path, columns, label_range) for path in files}
+    pairs = [pair for file_pairs in by_file.values() for pair in file_pairs]
+    with o.progress_bar("Scoring", len(pairs)) as advance:
+        scores, labels = scores_of(matcher.model, pairs, advance), labels_of(pairs)
+
+    sources = np.repeat(list(by_file), [len(file_pairs) for file_pairs in by_file.values()])
+    subsets = {name: sources == name for name in by_file}
+    if len(by_file) > 1:
+        subsets["all"] = np.ones(len(pairs), bool)
+    for kind in dict.fromkeys(pair.kind for pair in pairs if pair.kind):
+        subsets[f"  {kind}"] = np.array([pair.kind == kind for pair in pairs])
+    rows = {
+        name: {"pairs": int(chosen.sum())} | measure(scores[chosen], labels[chosen], threshold)
+        for name, chosen in subsets.items()
+    }
+    print(f"At threshold {threshold}:")
+    o.print_figures(rows)
+    points = curve(scores, labels)
+    for wanted in precision or _USUAL_PRECISIONS:
+        found = threshold_for(wanted, points)
+        result = found and f"threshold {found[0]}, recall {found[1]:.2%}"
+        print(f"Precision {wanted:.1%}: {result or 'no threshold reaches it'}")
+    if report:
+        page = render_report(matcher.name, pairs, scores, threshold, rows)
+        report.write_text(page, encoding="utf-8")
+
+
+def calibrate(
+    files: o.Files,
+    output: o.OutputFolder,
+    model: o.ModelOption = "default",
+    device: o.Device = "auto",
+    bias: Annotated[
+        bool, Option(help="Fit a bias as well, which moves the decision point.")
+    ] = True,
+    precision: Annotated[
+        float | None, Option(min=0, max=1, help="Store the threshold that gives this precision.")
+    ] = None,
+    text1_column: o.Text1Column = None,
+    text2_column: o.Text2Column = None,
+    label_column: o.LabelColumn = None,
+    label_range: o.LabelRange = None,
+) -> None:
+    """Copy a bundle, with its scores fitted to your labelled pairs. Needs no training."""
+    from jinyi.evaluation.calibration import fit_calibration, recalibrated, rewrite
+    from jinyi.evaluation.labelled import labels_of, normalized_pairs, scores_of
+    from jinyi.evaluation.metrics import curve, measure, threshold_for
+    from jinyi.tables import Columns
+
+    columns = Columns(text1_column, text2_column, label_column)
+    pairs = [pair for path in files for pair in normalized_pairs(path, columns, label_range)]
+    matcher = o.load_matcher(model, device)
+    bundle, labels = matcher.model.bundle, labels_of(pairs)
+    before, old = scores_of(matcher.model, pairs), bundle.manifest.calibration
+    new = fit_calibration(before, old, pairs, bias)
+    after, threshold = recalibrated(before, old, new), matcher.threshold
+    if precision is not None:
+        found = threshold_for(precision, curve(after, labels))
+        if found is None:
+            raise InputError(f"no threshold reaches a precision of {precision} on these pairs")
+        threshold = found[0]
+    written = rewrite(bundle, output, new, threshold)
+    o.print_figures(
+        {
+            "before": measure(before, labels, matcher.threshold),
+            "after": measure(after, labels, threshold),
+        }
+    )
+    print(
+        f"Wrote {written.id}: temperature {new.temperature}, bias {new.bias}, threshold {threshold}"
+    )

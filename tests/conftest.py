@@ -1,0 +1,80 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from jinyi import Matcher
+from jinyi.cli import main
+from jinyi.engine import cuda_obstacle
+from support import serving, toy_pairs, toy_vocabulary, write_pairs
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+# Tiny models gain nothing from more threads, and lose much when the cores are busy.
+os.environ["OMP_NUM_THREADS"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (obstacle := cuda_obstacle()):
+        pytest.skip(obstacle)
+
+
+@pytest.fixture(scope="session")
+def matcher():
+    """The default model on CPU."""
+    return Matcher.load(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def client(matcher):
+    with serving([matcher.model]) as client:
+        yield client
+
+
+@pytest.fixture
+def jinyi(monkeypatch, capsys):
+    """Run the command line in this process, and return its stdout.
+
+    A failure raises SystemExit with the message that the user would see.
+    """
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["jinyi", *map(str, arguments)])
+        capsys.readouterr()
+        try:
+            main()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def pairs_file(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data") / "pairs.tsv", toy_pairs())
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A random two-layer BERT in Hugging Face format."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("backbone")
+    vocabulary = {token: number for number, token in enumerate(toy_vocabulary())}
+    BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(vocabulary),
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=64,
+        max_position_embeddings=64,
+    )
+    BertModel(config).save_pretrained(folder)
+    return folder
