@@ -13,6 +13,8 @@ from jinyi.http import logs
 from jinyi.http.service import service_of
 from jinyi.http.wire import json_router, reply
 from jinyi.models.pair import PairModel, Scored, logit
+from jinyi.text.encoding import TextPair
+from jinyi.text.normalize import normalize
 
 router = json_router(tags=["rerank"])
 
@@ -77,6 +79,28 @@ async def sentence_similarity(request: Request, body: SentencesRequest) -> Respo
     return _reply([result.score for result in results], results)
 
 
+async def _score_documents(
+    request: Request, model: PairModel, query: str, texts: list[str], field: str
+) -> list[Scored]:
+    """A blank document scores 0. Platforms pass on whatever chunks they hold, such as a picture's,
+    and RAGFlow can take an error for a score of 0 on every one."""
+    service = service_of(request)
+    pairs: dict[int, TextPair] = {}
+
+    def prepare() -> list[TextPair]:
+        for n, text in enumerate(texts):
+            try:
+                pairs[n] = query, service.text(text, f"{field}[{n}]")
+            except InputError:
+                if len(text) > service.settings.max_characters or normalize(text):
+                    raise
+        return list(pairs.values())
+
+    results = await service.run(request, model, len(texts), prepare)
+    scored = dict(zip(pairs, results, strict=True))
+    return [scored.get(n, Scored(0.0, truncated=False)) for n in range(len(texts))]
+
+
 @router.post("/v2/rerank")
 @router.post("/v1/rerank")
 @router.post("/rerank")
@@ -89,7 +113,8 @@ async def rerank(
     field, texts = ("documents", body.documents) if body.texts is None else ("texts", body.texts)
     if texts is None:
         raise InputError("give documents (Cohere, Jina) or texts (TEI)", field=field)
-    results = await service.against(request, model, service.text(body.query, "query"), texts, field)
+    query = service.text(body.query, "query")
+    results = await _score_documents(request, model, query, texts, field)
     order = sorted(range(len(texts)), key=lambda n: -results[n].score)[: body.top_n or None]
 
     ranked: list[dict[str, Any]] = []
