@@ -1,11 +1,25 @@
 """The service's settings. Each is a flag of `jinyi serve` and a `JINYI_*` variable."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
+from platformdirs import user_data_path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from jinyi.errors import InputError
 from jinyi.text.normalize import MAX_CHARACTERS
+
+_DATABASE_SCHEMES = ("sqlite:///", "postgresql://", "postgres://", "postgresql+psycopg://")
+
+
+def default_database() -> Path:
+    return user_data_path("jinyi", appauthor=False) / "faq.db"
+
+
+def check_database_url(url: str) -> None:
+    if not url.startswith(_DATABASE_SCHEMES):
+        raise InputError("JINYI_DATABASE_URL must start with sqlite:/// or postgresql://")
 
 
 class Settings(BaseSettings):
@@ -34,6 +48,11 @@ class Settings(BaseSettings):
     local_port: bool = Field(
         False, description="Declare that only this machine reaches the port, whatever --host is"
     )
+    database_url: SecretStr | None = Field(
+        None,
+        description="Where FAQs live: sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME. "
+        "Without it, SQLite in the user's data folder",
+    )
     access_log: bool = Field(True, description="Log a line for each request")
     max_body_bytes: int = Field(16 * 2**20, ge=1)
     max_pairs: int = Field(20_000, ge=1, description="The most pairs or texts in a request")
@@ -48,3 +67,10 @@ class Settings(BaseSettings):
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
         return value.split(",") if isinstance(value, str) else value
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, value: SecretStr | None) -> SecretStr | None:
+        if value:
+            check_database_url(value.get_secret_value())
+        return value

@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 
 from jinyi.errors import JinyiError
 from jinyi.http.access import OPEN_PATHS
+from jinyi.http.faq_service import FaqService
 from jinyi.http.gateway import Gateway
-from jinyi.http.routes import rerank, similarity, status
+from jinyi.http.routes import entities, faqs, page, rerank, similarity, status
 from jinyi.http.service import Service, load_models
 from jinyi.http.wire import error_reply, invalid_request
 from jinyi.models import AnyModel
@@ -35,10 +36,14 @@ class _App(FastAPI):
 
 def create_app(settings: Settings, models: Sequence[AnyModel] | None = None) -> FastAPI:
     service = Service(settings, models or load_models(settings))
+    faq_service = FaqService(service)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        warming = asyncio.create_task(faq_service.warm())
         yield
+        warming.cancel()
+        await asyncio.to_thread(faq_service.close)
         await asyncio.to_thread(service.scheduler.close)
 
     app = _App(
@@ -46,13 +51,15 @@ def create_app(settings: Settings, models: Sequence[AnyModel] | None = None) -> 
         summary="判断两个中文句子是否在问同一件事。Do two Chinese sentences ask the same thing?",
         version=version("jinyi"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its scripts from a CDN.
         redoc_url=None,
         # FastAPI would otherwise report to any OpenTelemetry exporter in the process.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
+    app.state.faqs = faq_service
     app.add_middleware(Gateway, service=service)
-    for routes in (similarity, rerank, status):
+    for routes in (similarity, faqs, rerank, entities, status, page):
         app.include_router(routes.router)
 
     @app.exception_handler(RequestValidationError)

@@ -1,0 +1,1 @@
+"""Stored FAQs, and matching customers' messages to their entries. See docs/faq.md."""
