@@ -5,8 +5,8 @@ from itertools import chain, cycle
 from pathlib import Path
 
 import regex
-from tokenizers import Tokenizer
-from tokenizers.models import WordPiece
+from tokenizers import Regex, Tokenizer, pre_tokenizers
+from tokenizers.models import Unigram, WordPiece
 
 _HANZI = regex.compile(r"[\u4e00-\u9fa5]")
 _PUNCTUATION = ",.?!:;()\"'*-/~。、《》“”"
@@ -26,6 +26,13 @@ class Tokens:
         self.unknown = vocabulary.get("[UNK]", vocabulary.get("<unk>", -1))
         added = tokenizer.get_added_tokens_decoder()
         self._special = {index for index, token in added.items() if token.special}
+        if isinstance(tokenizer.model, Unigram) and self._special:
+            # SentencePiece lists "</s>" among its pieces and would find it, so a typed one is cut.
+            typed = (added[index].content for index in self._special)
+            starts = "|".join(f"{regex.escape(t[0])}(?={regex.escape(t[1:])})" for t in typed)
+            cut = pre_tokenizers.Split(Regex(starts), "merged_with_previous")
+            steps = [step for step in (tokenizer.pre_tokenizer, cut) if step is not None]
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
         self._readable = {
             index for token, index in vocabulary.items() if any(map(str.isalnum, token))
         } - self._special
@@ -60,7 +67,7 @@ class Tokens:
         encoding = self._tokenizer.encode(text, add_special_tokens=False)
         ids = encoding.ids
         if not self._special.isdisjoint(ids):
-            # A SentencePiece model lists "</s>" among its pieces, and finds it in the text.
+            # Any other model that lists a special token among its words finds it in the text.
             ids = [self.unknown if index in self._special else index for index in ids]
         return ids, encoding.offsets
 

@@ -23,7 +23,8 @@ from jinyi.text.packing import OVERLAP_STATES
 from jinyi.text.subword import SubwordEncoder
 from jinyi_training.architectures import backbone
 from jinyi_training.architectures.base import CONFIG, WEIGHTS, PairNetwork
-from jinyi_training.graphs.bert import PackedBert, write_packed
+from jinyi_training.graphs.bert import PackedBert
+from jinyi_training.graphs.general import states as encoder_states
 from jinyi_training.options import Schedule, TrainOptions, parse_settings
 
 FUSED_WIDTH = 200
@@ -157,10 +158,7 @@ class KnowledgeBert(PairNetwork):
         return batch
 
     def _states(self, ids: Tensor, types: Tensor, mask: Tensor, extra: Any = 0) -> Tensor:
-        embedded = self.bert.get_input_embeddings()(ids) + extra
-        output = self.bert(inputs_embeds=embedded, token_type_ids=types, attention_mask=mask)
-        states: Tensor = output.last_hidden_state  # [B, S, H]
-        return states
+        return encoder_states(self.bert, ids, types, mask, extra)  # [B, S, H]
 
     def embed(self, ids: Tensor, types: Tensor, mask: Tensor) -> Tensor:
         """[B, H], of unit length."""
@@ -200,9 +198,9 @@ class KnowledgeBert(PairNetwork):
         pairs = [(sample.text1, sample.text2) for sample in samples]
         feeds = [self.encoder.encode(pairs[n : n + 32]).feed for n in range(0, len(pairs), 32)]
         singles = [self.encoder.encode_single([a for a, _ in pairs[:64]]).feed]
-        graphs = write_packed(
+        graphs = backbone.write_graphs(
             folder,
-            self.bert.config,
+            self.bert,
             {"pair": (self._pair_graph, feeds), "embedding": (self._embedding_graph, singles)},
         )
         return Manifest(
