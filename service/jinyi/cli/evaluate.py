@@ -1,12 +1,15 @@
 """`jinyi evaluate` and `jinyi calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jinyi.cli import options as o
 from jinyi.errors import InputError
+
+if TYPE_CHECKING:
+    from jinyi.models.entities import EntityModel
 
 _USUAL_PRECISIONS = [0.9, 0.95, 0.99]
 
@@ -27,17 +30,29 @@ def evaluate(
     label_column: o.LabelColumn = None,
     label_range: o.LabelRange = None,
 ) -> None:
-    """Measure a model on labelled files. Figures are percentages."""
+    """Measure a model on labelled pairs, or on tagged texts. Figures are percentages."""
     import numpy as np
 
     from jinyi.evaluation.labelled import labels_of, normalized_pairs, scores_of
     from jinyi.evaluation.metrics import curve, measure, threshold_for
     from jinyi.evaluation.report import render_report
+    from jinyi.matcher import Matcher
+    from jinyi.models import load_model
+    from jinyi.models.entities import EntityModel
+    from jinyi.models.pair import PairModel
     from jinyi.tables import Columns
 
-    matcher = o.load_matcher(model, device)
-    threshold = matcher.threshold if threshold is None else threshold
+    loaded = load_model(model, device)
+    o.note(f"{loaded.bundle.id} on {loaded.provider}")
     columns = Columns(text1_column, text2_column, label_column)
+    if isinstance(loaded, EntityModel):
+        if threshold is not None or precision or report or label_range or columns != Columns():
+            raise InputError(f"{loaded.name} finds entities: only --model and --device apply")
+        _evaluate_entities(loaded, files)
+        return
+    assert isinstance(loaded, PairModel)
+    matcher = Matcher(loaded)
+    threshold = matcher.threshold if threshold is None else threshold
     by_file = {str(path): normalized_pairs(path, columns, label_range) for path in files}
     pairs = [pair for file_pairs in by_file.values() for pair in file_pairs]
     with o.progress_bar("Scoring", len(pairs)) as advance:
@@ -63,6 +78,19 @@ def evaluate(
     if report:
         page = render_report(matcher.name, pairs, scores, threshold, rows)
         report.write_text(page, encoding="utf-8")
+
+
+def _evaluate_entities(model: "EntityModel", files: list[Path]) -> None:
+    from jinyi.evaluation.entities import measure_by_type, measure_entities
+    from jinyi.evaluation.tagged import read_tagged
+
+    for path, examples in {path: read_tagged(path) for path in files}.items():
+        with o.progress_bar("Tagging") as advance:
+            found = model.find([example.text for example in examples], advance)
+        expected = [example.entities for example in examples]
+        rows = {str(path): measure_entities(found, expected)}
+        rows |= {f"  {kind}": row for kind, row in measure_by_type(found, expected).items()}
+        o.print_figures(rows)
 
 
 def calibrate(

@@ -1,0 +1,1 @@
+"""The named-entity task: tagged texts in, entities out."""
