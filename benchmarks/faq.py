@@ -44,7 +44,9 @@ CACHE = Path(__file__).parents[1] / "runs" / "faq"
 SHARES = {"in scope": 0.8, "out of scope": 0.2, "off topic": 0.1}
 # The aim is 95% on other FAQs, so the FAQs that chose the threshold must show more.
 PRECISION = 0.97
-OFF_TOPIC_REFUSED = 0.98
+# Too few queries score higher than this for their precision to mean anything.
+HIGHEST_THRESHOLD = 0.8
+OFF_TOPIC_REFUSED = 0.95
 
 app = Typer(help=__doc__, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -145,8 +147,8 @@ def _fit(trials: Sequence[Trial]) -> Weights:
     *w, bias = minimize(loss, np.zeros(len(names) + 1), bounds=bounds).x.round(2).tolist()
     totals = probabilities(x @ w + bias).sum(1)
     clarify = round(float(np.quantile(totals[kinds == "off topic"], OFF_TOPIC_REFUSED)), 2)
-    weights = Weights(dict(zip(names, w, strict=True)), bias, 1, max(0.3, clarify))
-    options = (weights._replace(answer=n / 100) for n in range(60, 100))
+    weights = Weights(dict(zip(names, w, strict=True)), bias, HIGHEST_THRESHOLD, max(0.3, clarify))
+    options = (weights._replace(answer=n / 100) for n in range(60, round(100 * HIGHEST_THRESHOLD)))
     return next((c for c in options if _figures(trials, c)["precision"] >= PRECISION), weights)
 
 

@@ -14,7 +14,9 @@ from jinyi.faq import lexical
 from jinyi.faq.entries import Entry
 from jinyi.faq.index import Index, Indexed
 from jinyi.faq.library import index_of
-from jinyi.faq.matching import Retriever, Search, match_all
+from jinyi.faq.matching import Retriever, Search, decide, match_all
+from jinyi.models.base import run_all
+from jinyi.models.pair import Scored
 from jinyi.text.normalize import normalize
 
 ENTRIES = [
@@ -55,6 +57,15 @@ def test_an_exact_phrasing_is_the_answer_unless_two_entries_have_it(ask):
     outcome = ask("vip多少钱", [*ENTRIES, Entry("other", ["vip多少钱"], "二十元")])
     assert outcome.decision == "clarify"
     assert [match.id for match in outcome.matches[:2]] == ["vip", "other"]
+
+
+def test_the_pair_model_can_veto_an_answer(matcher):
+    retriever = Retriever(matcher.model)
+    search = Search(index_of(ENTRIES[:1], retriever.embedder), "怎么修改支付密码")
+    [shortlist] = run_all(retriever, [search])
+    certain = retriever.weights._replace(bias=20)
+    assert decide(shortlist, [Scored(0.9, False)], certain).decision == "answer"
+    assert decide(shortlist, [Scored(0.01, False)], certain).decision == "clarify"
 
 
 @given(st.lists(st.text("退款a😀\U0010fffd", max_size=6), min_size=1, max_size=5))

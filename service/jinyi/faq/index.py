@@ -13,7 +13,7 @@ import numpy as np
 
 from jinyi.faq import lexical
 from jinyi.faq.entries import Entry, Version
-from jinyi.faq.lexical import Floats
+from jinyi.faq.lexical import Floats, Integers
 
 _SEGMENT_PHRASINGS = 8192
 _PHRASINGS_COMPARED = 8
@@ -52,6 +52,22 @@ class _Segment:
         self.hashes = np.array([hash(text) for text in self.texts])
         self.vectors = np.concatenate([item.vectors for item in items], dtype=np.float32)
         self.postings = lexical.Postings(self.texts)
+        self._sizes = np.diff(self.bounds)
+        sums = np.array([item.vectors.sum(0, np.float32) for item in items])
+        self._sum_lengths = np.maximum(np.linalg.norm(sums, axis=1), 1e-9)
+
+    def search(
+        self, query: str, grams: Integers, weights: Floats, vector: Floats
+    ) -> tuple[Floats, Floats]:
+        """How near each phrasing is, and each entry: by its best phrasing and by their mean."""
+        starts = self.bounds[:-1]
+        overlap = self.postings.overlap(grams, weights)
+        # Unlike a matrix product, vecdot wakes no BLAS threads to spin against inference.
+        cosines = np.vecdot(self.vectors, vector)
+        nearness = np.where(self.hashes == hash(query), np.inf, overlap + cosines)
+        together = np.add.reduceat(overlap, starts) / self._sizes
+        together += np.add.reduceat(cosines, starts) / self._sum_lengths
+        return nearness, together + np.maximum.reduceat(nearness, starts) / 2
 
     def rows(self, number: int) -> slice:
         return slice(self.bounds[number], self.bounds[number + 1])
@@ -96,7 +112,8 @@ class Index:
         version: Version | None = None,
     ) -> Self:
         """A new index. `removed` must hold the id of each entry that `added` replaces."""
-        kept, reopened = [], []
+        kept: list[_Segment] = []
+        reopened: list[_Segment] = []
         for segment in self.segments:
             # Small segments are merged, or each change would leave one more to search.
             is_full = len(segment.texts) >= _SEGMENT_PHRASINGS // 2
@@ -105,23 +122,18 @@ class Index:
         return type(self)([*kept, *_packed(chain(staying, added))], version)
 
     def nearest(self, query: str, vector: Floats, count: int) -> list[Candidate]:
-        """The `count` entries whose best phrasing is nearest to a query in normal form."""
+        """The `count` entries that are nearest to a query in normal form."""
         if not self.segments:
             return []
         grams, _ = lexical.grams([query])
         weights = lexical.unit(lexical.idf(grams, self._postings, self.phrasings))
-        nearness, best = [], []
-        for segment in self.segments:
-            # Unlike a matrix product, vecdot wakes no BLAS threads to spin against inference.
-            scores = segment.postings.overlap(grams, weights) + np.vecdot(segment.vectors, vector)
-            scores[segment.hashes == hash(query)] = np.inf
-            nearness.append(scores)
-            best.append(np.maximum.reduceat(scores, segment.bounds[:-1]))
+        found = [segment.search(query, grams, weights, vector) for segment in self.segments]
+        by_phrasing, by_entry = zip(*found, strict=True)
         chosen = []
-        for number in self._top(np.concatenate(best), count):
+        for number in self._top(np.concatenate(by_entry), count):
             part = int(self._firsts.searchsorted(number, "right")) - 1
             segment, number = self.segments[part], number - self._firsts[part]
-            order = np.argsort(-nearness[part][segment.rows(number)], kind="stable")
+            order = np.argsort(-by_phrasing[part][segment.rows(number)], kind="stable")
             chosen.append((segment.item(number), order[:_PHRASINGS_COMPARED].tolist()))
         return list(self._compared(query, vector, chosen))
 

@@ -86,7 +86,8 @@ class Retriever:
 
     def run(self, batch: tuple[list[Search], Any], /) -> list[Shortlist]:
         items, encoded = batch
-        vectors = self.embedder.run(encoded) if self.embedder else [np.empty(0)] * len(items)
+        nothing = [np.empty(0, np.float32)] * len(items)
+        vectors = self.embedder.run(encoded) if self.embedder else nothing
         return [
             Shortlist(item, item.faq.nearest(item.query, vector, max(SHORTLIST, item.top_k)))
             for item, vector in zip(items, vectors, strict=True)
@@ -131,7 +132,10 @@ def decide(shortlist: Shortlist, scored: Sequence[Scored], weights: Weights) -> 
     decision: Decision
     if exact := sum(1 in scores for scores in pair_scores):
         decision = "answer" if exact == 1 else "clarify"
-    elif max(shares, default=0) >= weights.answer:
+    elif any(
+        share >= weights.answer and max(scores) >= weights.agreement
+        for share, scores in zip(shares, pair_scores, strict=True)
+    ):
         decision = "answer"
     else:
         decision = "clarify" if sum(shares) >= weights.clarify else "none"
