@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -116,9 +116,17 @@ class Width:
             yield from self._entities(server) if finds_entities else self._http(server)
             yield ["After these requests", "HTTP", "", "", f"{server.megabytes():,.0f} MB"]
         if not finds_entities:
-            yield from self._python()
-            yield once("One pair", "jinyi compare", self._command("compare", *self.pairs[0]))
-            yield scaled("A file", "jinyi score", self.file_rows // 10, "rows", self._score_file)
+            matcher = Matcher.load(self.bundle.path, self.device)
+            yield from self._python(matcher)
+            yield from self._command_line(matcher)
+
+    def _command_line(self, matcher: Matcher) -> Iterator[Row]:
+        size, score_file = self.file_rows // 10, cache(self._score_file)
+        yield once("One pair", "jinyi compare", self._command("compare", *self.pairs[0]))
+        yield scaled("A file", "jinyi score", size, "rows", score_file)
+        a_pair = call(matcher.score_pairs, self._some(size)).seconds / size
+        shares = [f"{a_pair * rows / score_file(rows).seconds:.0%}" for rows in (size, 10 * size)]
+        yield ["Its rate against Matcher's", "jinyi score", "with start-up", *shares]
 
     def _entities(self, server: Server) -> Iterator[Row]:
         def many(count: int) -> Timing:
@@ -156,8 +164,8 @@ class Width:
         yield row("Rerank, TEI", "/rerank", 64, "texts", against("texts"))
         yield row("Sentences, TEI", one, 64, "sentences", sentences)
 
-    def _python(self) -> Iterator[Row]:
-        matcher, query = Matcher.load(self.bundle.path, self.device), self.pairs[0][0]
+    def _python(self, matcher: Matcher) -> Iterator[Row]:
+        query = self.pairs[0][0]
 
         def long(characters: int) -> Timing:
             return call(matcher.score, *self._long_pair(characters))

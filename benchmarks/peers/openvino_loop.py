@@ -53,7 +53,8 @@ def score(tokenizer: Tokenizer, queue: Any, pairs: Pairs, batch_size: int) -> ND
     for numbers, feed in sorted_batches(tokenizer, pairs, batch_size):
         queue.start_async(feed, numbers)
     queue.wait_all()
-    return 1 / (1 + np.exp(-logits))
+    scores: NDArray[np.float32] = 1 / (1 + np.exp(-logits))
+    return scores
 
 
 def main() -> None:
