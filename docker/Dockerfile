@@ -12,6 +12,8 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     && /opt/jinyi/bin/pip install -c constraints.txt ".[${EXTRAS}]"
 # Most of ONNX Runtime's size is its CUDA provider, which is no use without those libraries.
 RUN case "${EXTRAS}" in *gpu*) ;; *) find /opt/jinyi -name 'libonnxruntime_providers_cuda.so' -delete ;; esac
+# A missing dependency should stop the build, not the roll-out.
+RUN /opt/jinyi/bin/python -c "import jinyi.http.app"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --home-dir /data --shell /usr/sbin/nologin jinyi \
