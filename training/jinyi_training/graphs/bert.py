@@ -19,6 +19,10 @@ INT8_WEIGHTS = "weights.int8.safetensors"
 STAND_IN = "stand-in"
 """`NAME.stand-in.onnx` is the CUDA graph with CPU attention. Export checks it, then deletes it."""
 
+# GELU never goes below -0.17, which 24 steps of at least 1.7 / 231 cover.
+_GELU_ZERO = 24
+_LOWEST_GELU_PEAK = 1.7
+
 Precision = Literal["int8", "float16", "float32"]
 
 
@@ -30,6 +34,7 @@ class PackedBert(Graph):
         self._float = "float16" if precision == "float16" else "float32"
         self.dense_inputs: dict[str, tuple[str, list[str]]] = {}
         """For each input of the encoder's dense layers: its value, and the layers that read it."""
+        self.after_gelu: list[str] = []
 
     def encode(self, overlap: bool = False, first_only: bool = False) -> str:
         """The last layer in float32: [T, H], or just each sequence's [CLS] row, [B, H]."""
@@ -73,7 +78,7 @@ class PackedBert(Graph):
         [attended] = self._dense([f"{name}.attention.output.dense"], context)
         x = self._norm(f"{name}.attention.output.LayerNorm", self.op("Add", attended, x))
         [wide] = self._dense([f"{name}.intermediate.dense"], x)
-        [narrow] = self._dense([f"{name}.output.dense"], self.op("com.microsoft.Gelu", wide))
+        narrow = self._dense_after_gelu(f"{name}.output.dense", wide)
         return self._norm(f"{name}.output.LayerNorm", self.op("Add", narrow, x))
 
     def _attention(self, query: str, key: str, value: str, first_only: bool) -> str:
@@ -110,14 +115,29 @@ class PackedBert(Graph):
         scale = self.weight(f"{group}.input_scale")
         zero = self.cast(self.weight(f"{group}.input_zero"), "uint8")
         x = self.op("QuantizeLinear", x, scale, zero)
-        return [
-            self.op(
-                "com.microsoft.MatMulIntegerToFloat",
-                *(x, self.weight(f"{name}.int8"), scale, self.weight(f"{name}.scale")),
-                *(zero, "", self.weight(f"{name}.int8_bias")),
-            )
-            for name in names
-        ]
+        return [self._product(n, x, scale, zero, self.weight(f"{n}.int8_bias")) for n in names]
+
+    def _dense_after_gelu(self, name: str, x: str) -> str:
+        x = self.op("com.microsoft.Gelu", x)
+        if not self._int8:
+            self.after_gelu.append(name)
+            return self._gemm(name, x, self._float)
+        # A few tokens reach ten times the others' range here, so each token has its own scale.
+        peak = self.op("ReduceMax", x, self.integers(1), keepdims=0)  # [T]
+        peak = self.op("Max", peak, self.constant(_LOWEST_GELU_PEAK, "float32"))
+        step = self.op("Div", peak, self.constant(255 - _GELU_ZERO, "float32"))
+        zero = self.constant(_GELU_ZERO, "uint8")
+        x = self.op(
+            "QuantizeLinear", x, step, self.op("Expand", zero, self.op("Shape", step)), axis=0
+        )
+        product = self._product(name, x, self.constant(1, "float32"), zero)
+        scaled = self.op("Mul", product, self.op("Unsqueeze", step, self.integers(1)))
+        return self.op("Add", scaled, self.cast(self.weight(f"{name}.bias"), "float32"))
+
+    def _product(self, name: str, x: str, scale: str, zero: str, *bias: str) -> str:
+        weights, scales = self.weight(f"{name}.int8"), self.weight(f"{name}.scale")
+        kind = "com.microsoft.MatMulIntegerToFloat"
+        return self.op(kind, x, weights, scale, scales, zero, *(("", *bias) if bias else ()))
 
     def _gemm(self, name: str, x: str, dtype: str) -> str:
         stored = [key for key in (f"{name}.weight", f"{name}.bias") if key in self.stored]
@@ -162,7 +182,7 @@ def write_packed(
             samples.add(dict(zip(graph.dense_inputs, taps, strict=True)))
         tapped.unlink()
     groups = {group: names for group, (_, names) in graph.dense_inputs.items()}
-    quantized = quantize(load_file(folder / WEIGHTS), groups, samples)
+    quantized = quantize(load_file(folder / WEIGHTS), groups, samples, graph.after_gelu)
     (folder / INT8_WEIGHTS).write_bytes(save(quantized))
 
     written = {}

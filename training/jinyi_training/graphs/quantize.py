@@ -1,4 +1,4 @@
-"""Static int8 for dense layers: a scale for each weight column, and one fixed scale for the input.
+"""int8 for dense layers: a scale for each weight column, and one fixed scale for the input.
 
 Shapes: N sampled tokens, K inputs, M outputs.
 """
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 _ROWS_A_BATCH = 128
-_CLIPS = (1.0, 0.8, 0.6, 0.45)
+_CLIPS = (1.0, 0.8, 0.6)
+_ALPHAS = (0.5, 0.75)
 # Smoothing is one more pass over the input when serving, so it must remove this much of the error.
 _SMOOTHING_MUST_LEAVE = 0.4
 
@@ -56,7 +57,6 @@ def _best_input(x: Floats, extremes: Floats, weights: Floats, smoothing: Floats)
     candidates = []
     for clip in _CLIPS:
         low, high = min(float(extremes.min()), 0.0), max(float(extremes.max()), 1e-6)
-        # GELU's small negative side is never clipped.
         low, high = max(low, -clip * max(high, -low)), min(high, clip * max(high, -low))
         scale = (high - low) / 255
         zero = round(-low / scale)
@@ -67,31 +67,49 @@ def _best_input(x: Floats, extremes: Floats, weights: Floats, smoothing: Floats)
 
 
 def quantize(
-    stored: Mapping[str, NDArray[Any]], groups: Mapping[str, list[str]], samples: Samples
+    stored: Mapping[str, NDArray[Any]],
+    groups: Mapping[str, list[str]],
+    samples: Samples,
+    self_scaled: list[str],
 ) -> dict[str, NDArray[Any]]:
-    """The tensors of the int8 graphs. `groups` names the layers that share each input."""
+    """The tensors of the int8 graphs.
+
+    `groups` names the layers that share each input; `self_scaled` layers need no input scale.
+    """
     tensors: dict[str, NDArray[Any]] = {}
+
+    def store(name: str, weights: Floats) -> Floats:
+        """Returns each weight's rounding error."""
+        whole, tensors[f"{name}.scale"] = _rounded_weights(weights)
+        tensors[f"{name}.int8"] = np.ascontiguousarray(whole, np.int8)
+        error: Floats = whole * tensors[f"{name}.scale"] - weights
+        return error
+
+    for name in self_scaled:
+        store(name, stored[f"{name}.weight"].astype(np.float32).T)
     for group, names in groups.items():
         x, extremes = np.concatenate(samples.rows[group]), np.stack(samples.extremes[group])
         layers = {name: stored[f"{name}.weight"].astype(np.float32).T for name in names}  # [K, M]
         joined = np.concatenate(list(layers.values()), axis=1)
         # SmoothQuant (Xiao et al. 2023): move the range of outlying inputs into the weights.
         reach = np.maximum(np.abs(extremes).max(axis=0), 1e-3)
-        smoothing = np.sqrt(np.maximum(np.abs(joined).max(axis=1), 1e-5) / reach)
-        chosen = _best_input(x, extremes, joined, np.ones_like(smoothing))
-        smoothed = _best_input(x, extremes, joined, smoothing)
+        weight_reach = np.maximum(np.abs(joined).max(axis=1), 1e-5)
+        chosen, *others = (
+            _best_input(x, extremes, joined, smoothing)
+            for smoothing in (
+                np.ones_like(reach),
+                *(weight_reach ** (1 - a) / reach**a for a in _ALPHAS),
+            )
+        )
+        smoothed = min(others, key=lambda candidate: candidate.error)
         if smoothed.error < _SMOOTHING_MUST_LEAVE * chosen.error:
             chosen = smoothed
-            tensors[f"{group}.smoothing"] = smoothing
+            tensors[f"{group}.smoothing"] = chosen.smoothing
         tensors[f"{group}.input_scale"] = np.array(chosen.scale, np.float32)
         tensors[f"{group}.input_zero"] = np.array(chosen.zero, np.float32)
         mean = x.mean(axis=0) * chosen.smoothing
         for name, weights in layers.items():
-            weights = weights / chosen.smoothing[:, None]
-            whole, scales = _rounded_weights(weights)
-            tensors[f"{name}.int8"] = np.ascontiguousarray(whole, np.int8)
-            tensors[f"{name}.scale"] = scales
             # The bias takes up the mean of the weights' rounding error.
-            drift = mean @ (whole * scales - weights)
+            drift = mean @ store(name, weights / chosen.smoothing[:, None])
             tensors[f"{name}.int8_bias"] = stored[f"{name}.bias"].astype(np.float32) - drift
     return tensors
