@@ -22,8 +22,16 @@ gzip -dc "$corpora"/{lcqmc,bq,afqmc,oppo,chip_sts}/dev.tsv.gz |
     --backbone "$backbone" --lexicon "$work/lexicon" --epochs 0.001 --learning-rate 0
 
 # Hard labels alone would undo the backbone's distillation, so most of each label is its own score.
-[ -e "$work/soft.tsv" ] || {
-  jinyi score "$work/train.tsv" --model "$work/start" -o "$work/scored.tsv"
-  awk -F '\t' -v OFS='\t' 'NR > 1 { print $1, $2, 0.3 * $3 + 0.7 * $4 }' \
-    "$work/scored.tsv" >"$work/soft.tsv"
-}
+# On BQ's dev split that score is too low, so the odds of BQ's pairs are doubled.
+for name in lcqmc bq afqmc atec oppo chip_sts; do
+  [ -e "$work/$name.scored.tsv" ] ||
+    jinyi score "$corpora/$name/train.tsv.gz" --model "$work/start" -o "$work/$name.scored.tsv"
+  awk -F '\t' -v OFS='\t' -v name="$name" 'NR > 1 {
+    print $1, $2, 0.3 * $3 + 0.7 * (name == "bq" ? 2 * $4 / (1 + $4) : $4)
+  }' "$work/$name.scored.tsv"
+done >"$work/soft.tsv"
+
+[ -e "$work/default" ] ||
+  jinyi train "$work/soft.tsv" "$recipes"/support/*.tsv --dev "$work/dev.tsv" -o "$work/default" \
+    --from "$work/start" --replay 250000 --contrast 120000 --faq-pairs 6 \
+    --epochs 1 --batch-size 128 --learning-rate 2e-4 --set dropout=0

@@ -10,7 +10,7 @@ import torch
 from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
-from jinyi_training.architectures.base import Example, Network
+from jinyi_training.architectures.base import Example, Trainable
 from jinyi_training.options import Schedule
 
 _STEPS_BETWEEN_CHECKPOINTS = 2000
@@ -43,7 +43,7 @@ class _Trainer(Trainer):
 
 
 def fit(
-    network: Network[Example],
+    network: Trainable[Example],
     examples: Sequence[Example],
     dev_figure: Callable[[], float],
     schedule: Schedule,

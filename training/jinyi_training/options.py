@@ -45,7 +45,10 @@ class TrainOptions:
     schedule: dict[str, float] = field(default_factory=dict)
     """Changes to the architecture's Schedule."""
     contrast: int = 0
+    replay: int = 0
     faq_pairs: int = 8
+    transfer: int = 0
+    """In distillation, the unlabelled pairs made for each labelled one."""
     seed: int = 0
     columns: Columns = field(default_factory=Columns)
     label_range: tuple[float, float] | None = None

@@ -10,7 +10,10 @@ from jinyi.bundle import Bundle, Manifest
 from jinyi_training.architectures.base import Example
 from jinyi_training.options import TrainOptions
 
-_TASKS = {"similarity": "jinyi_training.similarity.task:SimilarityTask"}
+_TASKS = {
+    "similarity": "jinyi_training.similarity.task:SimilarityTask",
+    "entities": "jinyi_training.entities.task:EntityTask",
+}
 
 
 class Task(ABC, Generic[Example]):
@@ -23,7 +26,9 @@ class Task(ABC, Generic[Example]):
     def splits(self, options: TrainOptions) -> tuple[list[Example], list[Example]]:
         """Checked training and dev examples; dev is held out if no file gives it."""
 
-    def enrich(self, train: list[Example], options: TrainOptions) -> list[Example]:
+    def enrich(
+        self, train: list[Example], options: TrainOptions, start: Bundle | None
+    ) -> list[Example]:
         """The examples to train on, with any that are generated from them."""
         return train
 

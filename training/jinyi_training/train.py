@@ -4,14 +4,16 @@ import dataclasses
 import hashlib
 import logging
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transformers import set_seed
 
 from jinyi.bundle import MODEL_CARD, Bundle, check_replaceable
 from jinyi.errors import InputError
 from jinyi_training.architectures import network_class
+from jinyi_training.architectures.base import Trainable
 from jinyi_training.export import export
 from jinyi_training.loop import fit
 from jinyi_training.options import TrainOptions
@@ -27,8 +29,16 @@ class Outcome(NamedTuple):
     after: dict[str, float]
 
 
-def train(options: TrainOptions) -> Outcome:
-    """Train and export. Run again with the same options and data, an interrupted run resumes."""
+def train(
+    options: TrainOptions,
+    lesson: Callable[[Any, list[Any]], tuple[Trainable[Any], list[Any]]] = lambda *same: same,
+    baseline: Bundle | None = None,
+) -> Outcome:
+    """Train and export. Run again with the same options and data, an interrupted run resumes.
+
+    `lesson` turns the network and its examples into what the loop is given. `before` measures
+    `baseline`, or else the starting bundle.
+    """
     check_replaceable(options.output)
     start = _starting_bundle(options)
     kind = network_class(_architecture(options, start))
@@ -48,15 +58,18 @@ def train(options: TrainOptions) -> Outcome:
         if not (work / "checkpoints").exists():
             shutil.rmtree(work)
         raise
-    before = task.figures(start, dev) if start and start.manifest.task == kind.task else None
-    examples = task.enrich(examples, options)
+    baseline = baseline or start
+    before = (
+        task.figures(baseline, dev) if baseline and baseline.manifest.task == kind.task else None
+    )
+    trainable, examples = lesson(network, task.enrich(examples, options, start))
     schedule = dataclasses.replace(network.schedule, **options.schedule)  # type: ignore[arg-type]
     log.info(
         "Training on %d examples, %d for dev; checkpoints in %s", len(examples), len(dev), work
     )
     checkpoints = work / "checkpoints"
     fit(
-        network,
+        trainable,
         examples,
         lambda: task.dev_figure(network, dev),
         schedule,

@@ -5,14 +5,16 @@ import sys
 
 import typer
 
-from jinyi.cli import evaluate, score, serve, train, vectors
+from jinyi.cli import distill, evaluate, faq, score, serve, train, vectors
 from jinyi.errors import JinyiError
 
 _TRAINING_MODULES = {
     "accelerate",
     "gensim",
     "onnx",
+    "onnxscript",
     "safetensors",
+    "sentence_transformers",
     "sklearn",
     "torch",
     "transformers",
@@ -37,15 +39,16 @@ for command in (
     evaluate.calibrate,
     train.train,
     train.export,
+    distill.distill,
 ):
     app.command()(command)
 app.add_typer(vectors.app, name="vectors")
+app.add_typer(faq.app, name="faq")
 
 
 def main() -> None:
-    training_log = logging.getLogger("jinyi_training")
-    training_log.addHandler(logging.StreamHandler())
-    training_log.setLevel(logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("jinyi_training").setLevel(logging.INFO)
     try:
         app()
     except JinyiError as error:

@@ -1,12 +1,15 @@
 """`jinyi train` and `jinyi export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jinyi.cli import options as o
 from jinyi.errors import InputError
+
+if TYPE_CHECKING:
+    from jinyi_training.train import Outcome
 
 Dev = Annotated[
     list[Path] | None,
@@ -14,6 +17,12 @@ Dev = Annotated[
 ]
 Epochs = Annotated[float | None, Option(min=0.001, help="Passes over the data, at most.")]
 LearningRate = Annotated[float | None, Option(min=0, help="The peak learning rate.")]
+Lexicon = Annotated[
+    Path | None, Option(exists=True, file_okay=False, help="Word vectors from `jinyi vectors`.")
+]
+Contrast = Annotated[
+    int, Option(min=0, help="Add this many pairs made by small edits to your sentences.")
+]
 BatchSize = Annotated[int | None, Option(min=1)]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of the architecture.")
@@ -30,6 +39,12 @@ def given(**values: float | None) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def print_outcome(outcome: "Outcome", output: Path, before: str, after: str) -> None:
+    print(f"On {outcome.dev_size:,} dev examples, in percent:")
+    o.print_figures(({before: outcome.before} if outcome.before else {}) | {after: outcome.after})
+    print(f"Wrote {outcome.bundle.id}. Serve it with: jinyi serve --model {output}")
+
+
 def train(
     files: o.Files,
     output: o.OutputFolder,
@@ -41,9 +56,7 @@ def train(
     backbone: Annotated[
         str | None, Option(help="A pretrained encoder: hub name or folder.")
     ] = None,
-    lexicon: Annotated[
-        Path | None, Option(exists=True, file_okay=False, help="Word vectors from `jinyi vectors`.")
-    ] = None,
+    lexicon: Lexicon = None,
     user_dict: o.UserDict = None,
     window: Annotated[int | None, Option(min=1, help="The tokens read of each text.")] = None,
     settings: Settings = None,
@@ -56,8 +69,12 @@ def train(
     eval_steps: Annotated[
         int | None, Option(min=1, help="Steps between evaluations; else an epoch.")
     ] = None,
-    contrast: Annotated[
-        int, Option(min=0, help="Add this many pairs made by small edits to your sentences.")
+    contrast: Contrast = 0,
+    replay: Annotated[
+        int,
+        Option(
+            min=0, help="Add this many new pairs of your sentences, scored by the --from model."
+        ),
     ] = 0,
     faq_pairs: Annotated[int, Option(min=2, help="Pairs to make for each FAQ phrasing.")] = 8,
     seed: o.Seed = 0,
@@ -68,7 +85,7 @@ def train(
     answer_column: o.AnswerColumn = None,
     label_range: o.LabelRange = None,
 ) -> None:
-    """Train on labelled pairs or FAQs, and write a bundle that is ready to serve.
+    """Train on labelled pairs, FAQs or tagged texts, and write a bundle ready to serve.
 
     With neither --from nor --backbone, encoders start from the default model. To resume an
     interrupted run, repeat its command.
@@ -96,17 +113,13 @@ def train(
             eval_steps=eval_steps,
         ),
         contrast=contrast,
+        replay=replay,
         faq_pairs=faq_pairs,
         seed=seed,
         columns=Columns(text1_column, text2_column, label_column, question_column, answer_column),
         label_range=label_range,
     )
-    outcome = training.train(options)
-    print(f"On {outcome.dev_size:,} dev examples, in percent:")
-    o.print_figures(
-        ({"before": outcome.before} if outcome.before else {}) | {"after": outcome.after}
-    )
-    print(f"Wrote {outcome.bundle.id}. Serve it with: jinyi serve --model {output}")
+    print_outcome(training.train(options), output, "before", "after")
 
 
 def export(

@@ -9,7 +9,10 @@ from jinyi.models.base import AnyModel, Model
 
 __all__ = ["AnyModel", "Model", "load_model"]
 
-_TASKS = {"similarity": "jinyi.models.pair:PairModel"}
+_TASKS = {
+    "similarity": "jinyi.models.pair:PairModel",
+    "entities": "jinyi.models.entities:EntityModel",
+}
 
 
 def load_model(path: str | Path | None = None, device: str = "auto") -> AnyModel:

@@ -109,6 +109,9 @@ class Model(ABC, Generic[Item, Batch, Result]):
                     f"{self.bundle.id} fails its start-up check on {self.provider}: {check.texts} "
                     f"gives {np.round(found, 3)}, and gave {np.round(stored, 3)} at export"
                 )
+        if self.provider == "cuda":
+            # The GPU's buffers grow to a full batch now, instead of during some caller's request.
+            self.run(self.encode([self.example] * (self.budget // self.cost(self.example))))
         return self
 
 

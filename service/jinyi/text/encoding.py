@@ -14,7 +14,10 @@ from jinyi.text.segment import Segmenter
 
 TextPair = tuple[str, str]
 
-_ENCODERS = {"subword": "jinyi.text.subword:SubwordEncoder"}
+_ENCODERS = {
+    "subword": "jinyi.text.subword:SubwordEncoder",
+    "char-word": "jinyi.text.char_word:CharWordEncoder",
+}
 
 
 @dataclass

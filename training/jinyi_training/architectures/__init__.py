@@ -5,7 +5,11 @@ from pkgutil import resolve_name
 from jinyi.errors import InputError
 from jinyi_training.architectures.base import AnyNetwork
 
-_NETWORKS = {"knowledge-bert": "knowledge_bert:KnowledgeBert"}
+_NETWORKS = {
+    "knowledge-bert": "knowledge_bert:KnowledgeBert",
+    "mgier": "mgier:Mgier",
+    "ner": "ner:Ner",
+}
 
 
 def network_class(architecture: str) -> type[AnyNetwork]:

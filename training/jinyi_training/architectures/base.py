@@ -25,11 +25,22 @@ CONFIG = "config.json"
 Example = TypeVar("Example")
 
 
-class Network(nn.Module, ABC, Generic[Example]):
-    """A trainable model, and the folder that holds its vocabularies, lexicon and `config.json`.
+class Trainable(nn.Module, ABC, Generic[Example]):
+    """What the loop needs: `forward(**collate(examples))` returns `loss` and `logits`."""
 
-    `forward(**collate(examples))` returns `loss` and `logits`.
-    """
+    @abstractmethod
+    def length(self, example: Example) -> int: ...
+
+    @abstractmethod
+    def collate(self, examples: Sequence[Example]) -> dict[str, Any]: ...
+
+    def rate_factor(self, parameter: str) -> float:
+        """How many times the learning rate this parameter gets."""
+        return 1.0
+
+
+class Network(Trainable[Example]):
+    """A model, and the folder that holds its vocabularies, lexicon and `config.json`."""
 
     task: ClassVar[str]
     schedule: Schedule
@@ -48,18 +59,8 @@ class Network(nn.Module, ABC, Generic[Example]):
         """The network stored in a bundle."""
 
     @abstractmethod
-    def length(self, example: Example) -> int: ...
-
-    @abstractmethod
-    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]: ...
-
-    @abstractmethod
     def write_graphs(self, folder: Path, samples: Sequence[Example]) -> Manifest:
         """Add the ONNX graphs to `folder`, which already holds the weights, and describe them."""
-
-    def rate_factor(self, parameter: str) -> float:
-        """How many times the learning rate this parameter gets."""
-        return 1.0
 
     def save_weights(self, folder: Path) -> None:
         tensors = {

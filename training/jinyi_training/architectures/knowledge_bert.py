@@ -82,6 +82,10 @@ class KnowledgeBert(PairNetwork):
     def create(
         cls, folder: Path, options: TrainOptions, start: Bundle | None, examples: Sequence[Pair]
     ) -> Self:
+        if start and start.manifest.architecture != "knowledge-bert":
+            raise InputError(
+                f"--from {start.name} is {start.manifest.architecture}, not knowledge-bert"
+            )
         backbone.store_knowledge(folder, options, start)
         if start:
             old = Config.model_validate_json((start.path / CONFIG).read_bytes())
@@ -147,15 +151,15 @@ class KnowledgeBert(PairNetwork):
         return backbone.on_grid(feed, "ids", "types", "overlap") | words
 
     def collate(self, examples: Sequence[Pair]) -> dict[str, Tensor]:
-        batch = super().collate(examples)
+        return super().collate(examples) | self.retrieval_inputs(examples)
+
+    def retrieval_inputs(self, examples: Sequence[Pair]) -> dict[str, Tensor]:
+        """Some of the similar pairs' texts, each alone, for the sentence-embedding loss."""
         same = [e for e in examples if e.label > 0.5][: len(examples) // _RETRIEVAL_SHARE]
-        if self.training and self.spec.settings.retrieval and len(same) > 1:
-            feed = self.encoder.encode_single(
-                [e.text1 for e in same] + [e.text2 for e in same]
-            ).feed
-            alone = backbone.on_grid(feed, "ids", "types")
-            batch["alone"] = torch.stack([alone["ids"], alone["types"], alone["mask"]])
-        return batch
+        if not self.spec.settings.retrieval or len(same) < 2:
+            return {}
+        feed = self.encoder.encode_single([e.text1 for e in same] + [e.text2 for e in same]).feed
+        return {"alone": torch.stack(list(backbone.on_grid(feed, "ids", "types").values()))}
 
     def _states(self, ids: Tensor, types: Tensor, mask: Tensor, extra: Any = 0) -> Tensor:
         return encoder_states(self.bert, ids, types, mask, extra)  # [B, S, H]

@@ -36,14 +36,14 @@ def pairs_from_faq(entries: Sequence[Sequence[str]], each: int, rng: random.Rand
     if len(texts) < 2:
         return []
     half = max(1, each // 2)
-    pairs: dict[tuple[str, ...], float] = {}
+    pairs: list[Pair] = []
     for text, near in zip(texts, lexical_neighbours(texts, _NEIGHBOURS + half), strict=True):
         same = [other for other in entries[min(owners[text])] if other != text]
-        alike = [texts[n] for n in near if owners[text].isdisjoint(owners[texts[n]])][:half]
-        drawn = [
-            other for other in rng.choices(texts, k=half) if owners[text].isdisjoint(owners[other])
-        ]
-        different = rng.sample(alike, min(len(alike), (half + 1) // 2)) + drawn
-        for label, others in (1.0, rng.sample(same, min(half, len(same)))), (0.0, different[:half]):
-            pairs.update((tuple(sorted((text, other))), label) for other in others)
-    return [Pair(first, second, label, KIND) for (first, second), label in pairs.items()]
+        alike, drawn = (
+            [other for other in others if owners[text].isdisjoint(owners[other])]
+            for others in ([texts[n] for n in near], rng.choices(texts, k=half))
+        )
+        different = dict.fromkeys(alike[: (half + 1) // 2] + drawn)
+        pairs += (Pair(text, other, 1.0, KIND) for other in rng.sample(same, min(half, len(same))))
+        pairs += (Pair(text, other, 0.0, KIND) for other in list(different)[:half])
+    return pairs
