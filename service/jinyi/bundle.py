@@ -60,7 +60,7 @@ class Calibration(BaseModel):
 class Check(BaseModel):
     """An input, and the values in 0..1 that each graph gave for it at export, uncalibrated."""
 
-    texts: list[str]
+    texts: list[str] = Field(min_length=1)
     cpu: list[float]
     cuda: list[float]
 

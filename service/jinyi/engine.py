@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import io
 import sys
+import threading
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -79,10 +80,13 @@ class Engine:
                 "CUDA is not available: its libraries did not load (install jinyi's `gpu` extra)"
             )
         self._inputs = [node.name for node in self._session.get_inputs()]
+        # Runs at once on one CUDA session can reuse each other's memory (onnxruntime issue 32342).
+        self._one_at_a_time = threading.Lock() if provider == "cuda" else contextlib.nullcontext()
 
     def run(self, feed: Feed) -> list[NDArray[Any]]:
         """The graph's outputs. Arrays in `feed` that this graph does not take are ignored."""
         try:
-            return list(self._session.run(None, {name: feed[name] for name in self._inputs}))
+            with self._one_at_a_time:
+                return list(self._session.run(None, {name: feed[name] for name in self._inputs}))
         except Exception as error:
             raise EngineError(f"inference failed: {error}") from error

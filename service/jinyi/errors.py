@@ -81,6 +81,13 @@ class EngineError(JinyiError):
     code = "engine_failed"
 
 
+class NotReadyError(JinyiError):
+    """The service is still starting."""
+
+    status = 503
+    code = "not_ready"
+
+
 class OverloadedError(JinyiError):
     """The queue is full; the same request may succeed shortly."""
 

@@ -53,6 +53,8 @@ def create_app(settings: Settings, models: Sequence[AnyModel] | None = None) -> 
         lifespan=lifespan,
         docs_url=None,  # FastAPI's own page loads its scripts from a CDN.
         redoc_url=None,
+        # A client would follow the redirect of `PUT /faqs/shop%2F`, and replace the FAQ `shop`.
+        redirect_slashes=False,
         # FastAPI would otherwise report to any OpenTelemetry exporter in the process.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

@@ -6,7 +6,8 @@ from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from jinyi.errors import EngineError
+from jinyi.errors import EngineError, NotReadyError
+from jinyi.http.faq_service import faqs_of
 from jinyi.http.service import service_of
 from jinyi.http.wire import json_router
 from jinyi.models.base import run_all
@@ -41,6 +42,8 @@ async def health() -> Status:
 @router.get("/ready")
 async def ready(request: Request) -> Status:
     """Every model can answer. One whose last batch failed is tried again, and must succeed."""
+    if faqs_of(request).warming:
+        raise NotReadyError("the stored FAQs are still being loaded")
     failing = service_of(request).scheduler.failing
     for model in failing.copy():
         try:
