@@ -21,6 +21,15 @@ def pytest_runtest_setup(item):
         pytest.skip(obstacle)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test reads the developer's settings or touches their FAQs."""
+    for name in [name for name in os.environ if name.startswith("JINYI_")]:
+        del os.environ[name]
+    folder = tmp_path_factory.mktemp("user-data")
+    os.environ["XDG_DATA_HOME"] = str(folder)
+
+
 @pytest.fixture(scope="session")
 def matcher():
     """The default model on CPU."""

@@ -1,20 +1,24 @@
 """Data and servers that several test modules use."""
 
+import functools
 import itertools
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import uvicorn
 
 from jinyi.http.app import create_app
 from jinyi.settings import Settings
+from jinyi.tables import read_faq
 
 TOPICS = ["退款", "发票", "密码", "快递", "会员", "积分", "地址", "账单"]
 FRAMES = ["怎么处理{}", "{}如何办理", "请问{}在哪里", "我想问{}的事"]
@@ -117,3 +121,18 @@ def metric(client, name, **labels):
         for sample in family.samples
         if sample.name == name and labels.items() <= sample.labels.items()
     )
+
+
+@functools.cache
+def written_sentences():
+    """Real-looking customer messages: the default model's model-written training phrasings."""
+    folder = Path(__file__).parents[1] / "models" / "recipes" / "support"
+    files = sorted(folder.glob("*.tsv"))
+    return [text for path in files for entry in read_faq(path) for text in entry.questions]
+
+
+def random_pairs(count, seed=0):
+    """Neighbouring phrasings, so that the scores spread over the whole range."""
+    texts, rng = written_sentences(), random.Random(seed)
+    starts = [rng.randrange(len(texts) - 8) for _ in range(count)]
+    return [(texts[n] * rng.choice([1, 1, 1, 3]), texts[n + rng.randint(1, 8)]) for n in starts]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from random import Random
 
 import pytest
+
 from jinyi_training.contrast import contrast_pairs, lexicon, negation, order, quantities, swaps
 from jinyi_training.contrast.corpus import Index
 from jinyi_training.contrast.words import Change, listed_words
