@@ -33,6 +33,7 @@ spec:
             - { name: http, containerPort: 8000 }
           env:
             - { name: JINYI_DATABASE_URL, value: "postgresql://jinyi@jinyi-postgres/jinyi" }
+            - { name: JINYI_DRAIN_SECONDS, value: "2" }
             - name: PGPASSWORD
               valueFrom:
                 secretKeyRef: { name: jinyi, key: postgres-password }

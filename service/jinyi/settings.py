@@ -55,9 +55,14 @@ class Settings(BaseSettings):
     )
     access_log: bool = Field(True, description="Log a line for each request")
     max_body_bytes: int = Field(16 * 2**20, ge=1)
-    max_pairs: int = Field(20_000, ge=1, description="The most pairs or texts in a request")
+    max_pairs: int = Field(
+        20_000, ge=1, description="The most pairs or entity windows in a request"
+    )
     max_characters: int = Field(MAX_CHARACTERS, ge=1, description="The longest text")
     body_timeout: float = Field(30, gt=0, description="Seconds that a body may take to arrive")
+    drain_seconds: int = Field(
+        0, ge=0, description="After SIGTERM, serve this long while telling clients to reconnect"
+    )
     chat_queue: int = Field(
         1024, ge=1, description="Pairs that may wait, from requests of up to 64 pairs"
     )

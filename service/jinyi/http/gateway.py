@@ -37,6 +37,7 @@ class Gateway:
         self._app = app
         self._settings = service.settings
         self._metrics = service.metrics
+        self._scheduler = service.scheduler
         self._bytes_held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -69,6 +70,9 @@ class Gateway:
         try:
             require_key(self._settings, scope["path"], headers)
             await self._read_body(headers, receive, body)
+            if scope["method"] == "POST" and len(body) <= _CHAT_BODY_BYTES:
+                # In a flood, refusing before routing and parsing keeps the event loop free.
+                self._scheduler.check_room(1)
             await self._app(scope, replay, send_with_id)
         except Exception as error:
             if not isinstance(error, JinyiError):
@@ -107,11 +111,10 @@ class Gateway:
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         # The route's pattern, because its path may hold a name that a user chose.
         route = getattr(scope.get("route"), "path", "other")
-        self._metrics.requests.labels(route, status).inc()
-        self._metrics.request_seconds.labels(route).observe(seconds)
+        self._metrics.request_done(route, status, seconds)
         fields = {"route": route, "status": status, "ms": round(seconds * 1000, 2)}
         if code := scope.get(ERROR_CODE):
             self._metrics.errors.labels(code).inc()
             fields["code"] = code
         if self._settings.access_log and (code or route not in _PROBES):
-            log.info("request", extra={"fields": fields})
+            logs.access(fields)

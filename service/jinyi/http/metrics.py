@@ -1,8 +1,11 @@
 """Prometheus metrics. No label takes a value from a user."""
 
 import os
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import psutil
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -24,9 +27,9 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         common: dict[str, Any] = {"namespace": "jinyi", "registry": self.registry}
-        self.requests = Counter("requests", "Replies sent", ["route", "status"], **common)
+        requests = Counter("requests", "Replies sent", ["route", "status"], **common)
         self.errors = Counter("errors", "Error replies", ["code"], **common)
-        self.request_seconds = Histogram(
+        request_seconds = Histogram(
             "request_seconds", "Time to reply", ["route"], buckets=_SECONDS, **common
         )
         self._stage_seconds = Histogram(
@@ -36,7 +39,7 @@ class Metrics:
             buckets=_SECONDS,
             **common,
         )
-        self._queue_depth = Gauge(
+        queue_depth = Gauge(
             "queue_depth", "Items waiting", ["lane"], multiprocess_mode="livesum", **common
         )
         self._batch_size = Histogram(
@@ -48,11 +51,19 @@ class Metrics:
         self._words = Counter("words", "Words looked up in the lexicon", ["model"], **common)
         self._unknown_words = Counter("unknown_words", "Words not found", ["model"], **common)
         self._truncated = Counter("truncated", "Pairs with a text cut", ["model"], **common)
+        # Finding a label's child costs more than updating it, and these are on every request.
+        self._requests = cache(requests.labels)
+        self._request_seconds = cache(request_seconds.labels)
+        self._queue_depth = cache(queue_depth.labels)
         for lane in ("chat", "bulk"):
             self.queue_changed(lane, 0)
 
+    def request_done(self, route: str, status: int, seconds: float) -> None:
+        self._requests(route, status).inc()
+        self._request_seconds(route).observe(seconds)
+
     def queue_changed(self, lane: str, depth: int) -> None:
-        self._queue_depth.labels(lane).set(depth)
+        self._queue_depth(lane).set(depth)
 
     def batch_done(
         self, model: AnyRunnable, batch: Any, results: list[Any], timings: Timings
@@ -70,8 +81,12 @@ class Metrics:
 
     def render(self) -> bytes:
         """The figures of this process or, with `--workers`, the sums over all of them."""
-        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
             return generate_latest(self.registry)
+        # A worker that died would otherwise keep its queue in the sum for ever.
+        for path in Path(folder).glob("gauge_livesum_*.db"):
+            if not psutil.pid_exists(pid := int(path.stem.rpartition("_")[2])):
+                multiprocess.mark_process_dead(pid)
         registry = CollectorRegistry()
         multiprocess.MultiProcessCollector(registry)
         return generate_latest(registry)

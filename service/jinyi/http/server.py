@@ -34,6 +34,7 @@ def run(settings: Settings) -> None:
         "server_header": False,
         "proxy_headers": False,
         "ws": "none",
+        "timeout_lame_duck": settings.drain_seconds,
         "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
     }
     if settings.workers == 1:

@@ -16,7 +16,7 @@ _NOISY_SHARE = 0.5
 
 
 def transfer_pairs(pairs: Sequence[Pair], count: int, seed: int) -> list[Pair]:
-    """Labelled pairs, lexical neighbours and random pairs, half of them with a character changed."""
+    """Labelled pairs, lexical neighbours and random pairs, half with a character changed."""
     rng = random.Random(seed)
     texts = list(dict.fromkeys(text for pair in pairs for text in pair[:2]))
     blocks = math.ceil(len(texts) / _BLOCK) if count else 0
