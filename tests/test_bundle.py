@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from jinyi import BundleError, Matcher
+from jinyi import BundleError, Matcher, lexicon
 from jinyi.bundle import MANIFEST, MODEL_CARD, Bundle, staged
 
 
@@ -56,6 +56,7 @@ def test_damage_is_named(copy, name, damage, cause):
         (lambda m: m["graphs"].update(cpu="../x.onnx"), "graphs.cpu.*inside the bundle"),
         (lambda m: m["text"].update(encoder="os:system"), "needs the text encoder"),
         (lambda m: m["checks"][0].update(cpu=[0.01]), "fails its start-up check on cpu"),
+        (lambda m: m["text"].update(window=512), "cannot read its window of 512"),
         (lambda m: m["checks"][0].update(texts=[]), "checks.0.texts"),
     ],
 )
@@ -80,6 +81,10 @@ def test_a_failed_write_leaves_the_old_bundle_and_nothing_else(copy):
 def test_a_users_own_files_are_never_replaced(copy):
     (copy / "labels.csv").touch()
     with pytest.raises(BundleError, match=r"would delete labels\.csv"), staged(copy):
+        pass
+    with pytest.raises(BundleError, match="would delete"), staged(copy / "..", lexicon.FILES):
+        pass
+    with pytest.raises(BundleError, match="inside the bundle"), staged(copy / "calibrated"):
         pass
     with pytest.raises(BundleError, match="choose a new or empty folder"), staged(copy.parent):
         pass

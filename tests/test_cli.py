@@ -40,12 +40,19 @@ def test_score_marks_a_row_that_it_cannot_score_and_keeps_the_rest_in_place(jiny
     [
         (["compare", " ", "好"], "text1 is empty"),
         (["compare", "a", "b", "--model", "nowhere"], "nowhere is not a bundle"),
+        (["serve", "--api-key", ""], "--api-key .*the key is empty"),
         (["serve", "--port", "70000"], r"--port \(JINYI_PORT\)"),
     ],
 )
 def test_a_failure_is_one_line(jinyi, arguments, cause):
     with pytest.raises(SystemExit, match=f"^error: {cause}"):
         jinyi(*arguments)
+
+
+def test_every_command_takes_its_model_from_the_variable(jinyi, monkeypatch):
+    monkeypatch.setenv("JINYI_MODEL", "shop,other")
+    with pytest.raises(SystemExit, match="shop is not a bundle"):
+        jinyi("compare", "a", "b")
 
 
 def test_a_port_in_use_is_named():

@@ -130,7 +130,7 @@ def test_a_body_past_its_limits_is_refused_before_it_ends(matcher, start, status
 
 
 def test_a_key_guards_all_but_the_probes_and_pages(matcher):
-    with serving([matcher.model], api_key="k3y") as client:
+    with serving([matcher.model], api_key="k3y\n") as client:
         for path in ("/health", "/ready", "/metrics", "/openapi.json", "/", "/docs"):
             assert client.get(path).status_code == 200
         for header in ("", "Bearer wrong", "Basic k3y", "Bearer ké".encode()):

@@ -91,6 +91,16 @@ def test_chat_overtakes_a_full_bulk_queue_and_the_bulk_still_finishes(rig):
     assert rig.model.started[1] == ["chat"]
 
 
+def test_a_few_long_texts_do_not_count_as_chat(rig):
+    rig.send("长" * 200, 64)
+    rig.await_depth(64, lane="bulk")
+    chat = rig.send("chat")
+    rig.await_depth(65)
+    rig.model.gate.set()
+    assert chat.result().status_code == 200
+    assert rig.model.started[1] == ["chat"]
+
+
 def test_bulk_gets_turns_while_chat_waits(rig):
     rig.model.budget = 1
     replies = [rig.send("bulk", 65), *(rig.send("chat") for _ in range(8))]

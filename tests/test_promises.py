@@ -41,6 +41,7 @@ def test_symmetric_and_one_only_for_the_same_normal_form(score, a, b):
         ("😀", "😡"),
         ("龘", "鱻"),
         ("😂", "👍"),
+        ("👍🏻", "👎🏻"),
         ("😀😀!", "🚗🚗!"),
         ("ⴀⴁ", "ᚠᚢ"),
         ("龘怎么读", "鱻怎么读"),
@@ -48,6 +49,10 @@ def test_symmetric_and_one_only_for_the_same_normal_form(score, a, b):
 )
 def test_texts_are_not_similar_for_being_unreadable(score, pair):
     assert score(*pair) < 0.5
+
+
+def test_an_emoji_beside_a_question_does_not_change_it(score):
+    assert score("怎么申请退款😀", "怎么申请退款😡") > 0.5
 
 
 def test_independent_of_the_batch(matcher):

@@ -44,8 +44,9 @@ def test_normal_form(text, normal):
         (b"a", "must be a string, not bytes"),
         ("好\ud83d", "lone surrogate .* at position 1"),
         ("好" * 10_001, "10,001 characters, and the limit is 10,000"),
+        ("a" + "\u0344\u200b\uff9e" * 16, "over 30 combining marks"),
     ],
-    ids=["empty", "blank", "none", "bytes", "surrogate", "long"],
+    ids=["empty", "blank", "none", "bytes", "surrogate", "long", "marks"],
 )
 def test_an_unusable_text_is_refused_by_name(text, cause):
     with pytest.raises(InputError, match=f"^query .*{cause}"):

@@ -165,6 +165,7 @@ def test_a_wrong_graph_fails_the_export_and_spares_the_old_bundle(
         ([(f"问{n}", "答", 1) for n in range(30)], [], "every label is 1"),
         ([("a", "b", 1), ("c", "d", 0), ("e", "f", "maybe")], [], "line 3.*maybe"),
         ([("a", "b", 1), ("c", "d", 0)], [], "too few"),
+        ([("问题", "答案"), ("退款", "甲"), ("发票", "乙")], [], "add similar questions"),
         ([], [], "no rows|empty"),
         (toy_pairs(), ["--set", "heads=2"], "no such setting"),
         (toy_pairs(), ["--arch", "gpt"], "--arch must be one of"),

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -96,8 +96,8 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | Path | None = None) -> Self:
-        """Read and verify a bundle. None, or the name `default`, is the one that ships."""
-        folder = _default_path() if path is None or str(path) == "default" else Path(path)
+        """Read and verify a bundle. None, or the string "default", is the one that ships."""
+        folder = _default_path() if path is None or path == "default" else Path(path)
         try:
             raw = (folder / MANIFEST).read_bytes()
             version = _Versioned.model_validate_json(raw).format_version
@@ -131,26 +131,37 @@ class Bundle:
         return cls.open(folder.absolute())
 
 
-def check_replaceable(target: Path, marker: str = MANIFEST) -> None:
-    """Refuse a target that holds something other than an earlier output of the same kind."""
-    if target.exists() and not (target / marker).is_file():  # noqa: SIM102
-        if target.is_file() or any(target.iterdir()):
-            raise BundleError(f"{target} exists and has no {marker}: choose a new or empty folder")
-    if marker == MANIFEST and (target / marker).is_file():
-        try:
-            known = {*Manifest.model_validate_json((target / marker).read_bytes()).files}
-        except ValidationError as error:
-            raise BundleError(f"{target} is not a bundle: choose a new or empty folder") from error
-        found = {p.relative_to(target).as_posix() for p in target.rglob("*") if p.is_file()}
-        if foreign := sorted(found - known - {MANIFEST, MODEL_CARD}):
-            raise BundleError(f"replacing {target} would delete {foreign[0]}: move it out first")
+def _bundle_files(folder: Path) -> Collection[str]:
+    try:
+        return {
+            *Manifest.model_validate_json((folder / MANIFEST).read_bytes()).files,
+            MANIFEST,
+            MODEL_CARD,
+        }
+    except (OSError, ValidationError):
+        return ()
+
+
+def check_replaceable(target: Path, own: Collection[str] | None = None) -> None:
+    """Refuse a target that holds anything but an earlier output: a bundle, or the files `own`."""
+    target = target.resolve()
+    if target.is_file() or target == Path.cwd():
+        raise BundleError(f"{target} cannot be replaced: choose a new or empty folder")
+    if outer := [parent for parent in target.parents if _bundle_files(parent)]:
+        raise BundleError(f"{target} is inside the bundle {outer[0]}: choose another folder")
+    own = _bundle_files(target) if own is None else own
+    for path in target.rglob("*"):
+        if path.is_file() and (name := path.relative_to(target).as_posix()) not in own:
+            raise BundleError(
+                f"replacing {target} would delete {name}: move it, or choose a new or empty folder"
+            )
 
 
 @contextmanager
-def staged(target: Path, marker: str = MANIFEST) -> Iterator[Path]:
+def staged(target: Path, own: Collection[str] | None = None) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `target` only if the block succeeds."""
     target = target.resolve()
-    check_replaceable(target, marker)
+    check_replaceable(target, own)
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
     new, old = scratch / target.name, scratch / f"{target.name}.old"

@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from xxhash import xxh3_64_intdigest
 
+from jinyi.bundle import USER_DICT
 from jinyi.errors import BundleError, InputError
 
-DESCRIPTION = "lexicon.json"
+_DESCRIPTION = "lexicon.json"
 _VECTORS = "vectors.f16"
 _INDEX = "index.npy"
+FILES = (_DESCRIPTION, _VECTORS, _INDEX, USER_DICT)
 
 
 class _Description(BaseModel):
@@ -37,7 +39,7 @@ def _hashes(words: Iterable[str]) -> NDArray[np.uint64]:
 class Lexicon:
     def __init__(self, folder: Path) -> None:
         try:
-            description = _Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+            description = _Description.model_validate_json((folder / _DESCRIPTION).read_bytes())
             self._keys, self._rows = np.asarray(np.load(folder / _INDEX, mmap_mode="r"))
             table = np.asarray(np.memmap(folder / _VECTORS, "<f2", mode="r"))
             self.vectors: NDArray[np.float16] = table.reshape(-1, description.width)
@@ -91,5 +93,5 @@ def write_lexicon(
     keys, rows = np.unique(np.frombuffer(hashes, np.uint64), return_index=True)
     np.save(folder / _INDEX, np.stack([keys, rows.astype(np.uint64)]))
     description = _Description(width=width, source=source)
-    (folder / DESCRIPTION).write_bytes(description.model_dump_json().encode())
+    (folder / _DESCRIPTION).write_bytes(description.model_dump_json().encode())
     return Lexicon(folder)

@@ -79,9 +79,7 @@ class Matcher:
 
     def _run(self, pairs: list[TextPair]) -> list[Scored]:
         results = run_all(self.model, pairs)
-        if cut := sum(result.truncated for result in results):
-            window = self.model.bundle.manifest.text.window
-            message = f"{cut} of {len(pairs)} pairs had a text cut to its first {window} tokens"
+        if message := self.model.truncation_note(results):
             warnings.warn(message, TruncationWarning, stacklevel=3)
         return results
 

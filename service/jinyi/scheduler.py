@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 AnyRunnable = Runnable[Any, Any, Any]
 
 _LARGEST_CHAT = 64
+_LARGEST_CHAT_TOKENS = 2048
 _TURNS_A_BULK_BATCH = 4
 
 
@@ -67,6 +68,10 @@ class _Lane:
     depth: int = 0
     waiting: dict[AnyRunnable, deque[_Job]] = field(default_factory=dict)
 
+    def check_room(self, count: int) -> None:
+        if self.depth and self.depth + count > self.capacity:
+            raise OverloadedError("the queue is full: try again shortly")
+
     def next_batch(self) -> tuple[AnyRunnable, list[_Part]]:
         model = next(iter(self.waiting))
         jobs = self.waiting.pop(model)
@@ -110,9 +115,7 @@ class Scheduler:
 
     def check_room(self, count: int) -> None:
         """Raise OverloadedError if `count` items would be refused. An empty lane takes any job."""
-        lane = self._lane(count)
-        if lane.depth and lane.depth + count > lane.capacity:
-            raise OverloadedError("the queue is full: try again shortly")
+        self._lane(count).check_room(count)
 
     def submit(
         self, model: Runnable[Item, Any, Result], items: Sequence[Item]
@@ -124,11 +127,11 @@ class Scheduler:
         if not items:
             job.future.set_result([])
             return job.future
-        lane = self._lane(len(items))
+        lane = self._lane(len(items), sum(costs))
         with self._changed:
             if self._closed:
                 raise EngineError("the service is shutting down")
-            self.check_room(len(items))
+            lane.check_room(len(items))
             lane.waiting.setdefault(model, deque()).append(job)
             lane.depth += len(items)
             self._observer.queue_changed(lane.name, lane.depth)
@@ -144,8 +147,9 @@ class Scheduler:
         for thread in self._threads:
             thread.join()
 
-    def _lane(self, count: int) -> _Lane:
-        return self._chat if count <= _LARGEST_CHAT else self._bulk
+    def _lane(self, count: int, tokens: int = 0) -> _Lane:
+        short = count <= _LARGEST_CHAT and tokens <= _LARGEST_CHAT_TOKENS
+        return self._chat if short else self._bulk
 
     def _drop_rest(self, lane: _Lane, job: _Job) -> None:
         with self._changed:

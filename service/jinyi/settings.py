@@ -63,10 +63,16 @@ class Settings(BaseSettings):
     drain_seconds: int = Field(
         0, ge=0, description="After SIGTERM, serve this long while telling clients to reconnect"
     )
-    chat_queue: int = Field(
-        1024, ge=1, description="Pairs that may wait, from requests of up to 64 pairs"
-    )
+    chat_queue: int = Field(1024, ge=1, description="Pairs that may wait, from short requests")
     bulk_queue: int = Field(40_000, ge=1, description="Pairs that may wait, from larger requests")
+
+    @field_validator("api_key")
+    @classmethod
+    def _usable_key(cls, key: SecretStr | None) -> SecretStr | None:
+        # A key read from a file often ends in a line break, which no header can carry.
+        if key is not None and not (key := SecretStr(key.get_secret_value().strip())):
+            raise ValueError("the key is empty")
+        return key
 
     @field_validator("model", mode="before")
     @classmethod

@@ -13,6 +13,8 @@ from jinyi_training.options import TrainOptions
 from jinyi_training.tasks import task_named
 
 _SCALE_SAMPLES = 512
+# On fewer examples, one near-tie would decide whether the graphs pass.
+_FEWEST_CHECKED = 1000
 
 
 def export(
@@ -34,9 +36,11 @@ def export(
         network.save_weights(folder)
         # The reference is read back from the bundle, which also proves it can be trained further.
         stored = type(network).load(folder)
-        chosen = random.Random(0).sample(samples, min(len(samples), _SCALE_SAMPLES))
-        bundle = Bundle.seal(folder, stored.write_graphs(folder, chosen))
-        manifest = task.verify(stored, bundle, dev)
+        chosen = random.Random(0).sample(samples, min(len(samples), _FEWEST_CHECKED))
+        bundle = Bundle.seal(folder, stored.write_graphs(folder, chosen[:_SCALE_SAMPLES]))
+        manifest = task.verify(
+            stored, bundle, [*dev, *chosen[: max(0, _FEWEST_CHECKED - len(dev))]]
+        )
         for stand_in in folder.glob(f"*.{STAND_IN}.onnx"):
             stand_in.unlink()
         if source:

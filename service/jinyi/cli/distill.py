@@ -50,4 +50,4 @@ def distill(
         label_range=label_range,
     )
     outcome = distillation.distill(Bundle.open(teacher), options, layers, width)
-    t.print_outcome(outcome, output, "teacher", "student")
+    t.print_outcome(outcome, "teacher", "student")

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 _COLUMN = "by header name or by number from 1"
 
 ModelOption = Annotated[
-    str, Option("--model", metavar="DIR", help="A bundle; `default` is the one that ships.")
+    str,
+    Option(
+        "--model",
+        metavar="DIR",
+        envvar="JINYI_MODEL",
+        # The variable may list several for `serve`, whose default is the first.
+        callback=lambda value: value if Path(value).exists() else value.split(",")[0],
+        help="A bundle; `default` is the one that ships.",
+    ),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(envvar="JINYI_DEVICE")]
 Threshold = Annotated[

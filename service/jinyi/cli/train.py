@@ -39,10 +39,10 @@ def given(**values: float | None) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def print_outcome(outcome: "Outcome", output: Path, before: str, after: str) -> None:
+def print_outcome(outcome: "Outcome", before: str, after: str) -> None:
     print(f"On {outcome.dev_size:,} dev examples, in percent:")
     o.print_figures(({before: outcome.before} if outcome.before else {}) | {after: outcome.after})
-    print(f"Wrote {outcome.bundle.id}. Serve it with: jinyi serve --model {output}")
+    print(f"Wrote {outcome.bundle.id}. Serve it with: jinyi serve --model {outcome.bundle.path}")
 
 
 def train(
@@ -119,7 +119,7 @@ def train(
         columns=Columns(text1_column, text2_column, label_column, question_column, answer_column),
         label_range=label_range,
     )
-    print_outcome(training.train(options), output, "before", "after")
+    print_outcome(training.train(options), "before", "after")
 
 
 def export(

@@ -1,5 +1,6 @@
 """Labelled pairs in normal form, and a model's scores for them."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from jinyi.models.pair import PairModel
 from jinyi.tables import Columns, Pair, read_pairs
 from jinyi.text.encoding import TextPair
 from jinyi.text.normalize import checked
+
+log = logging.getLogger(__name__)
 
 
 def normalized_pairs(
@@ -38,4 +41,7 @@ def labels_of(pairs: Sequence[Pair]) -> NDArray[np.bool_]:
 def scores_of(
     model: PairModel, pairs: Sequence[Pair], progress: Callable[[int], None] | None = None
 ) -> NDArray[np.float64]:
-    return np.array([result.score for result in run_all(model, texts_of(pairs), progress)])
+    results = run_all(model, texts_of(pairs), progress)
+    if message := model.truncation_note(results):
+        log.warning(message)
+    return np.array([result.score for result in results])

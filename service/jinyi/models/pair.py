@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import regex
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jinyi.bundle import Bundle, Calibration
 from jinyi.engine import Engine, Provider
-from jinyi.errors import EngineError
+from jinyi.errors import BundleError, EngineError
 from jinyi.models.base import Model
 from jinyi.models.embedding import Embedder
 from jinyi.text.encoding import Encoded, TextPair, load_encoder
@@ -47,6 +47,14 @@ def logit(score: float) -> float:
 def ordered(pairs: Sequence[TextPair]) -> list[TextPair]:
     """Each pair in the one order that the model sees, which makes every score symmetric."""
     return [(a, b) if a <= b else (b, a) for a, b in pairs]
+
+
+def _nothing_to_compare(a: str, b: str, unreadable: set[str]) -> bool:
+    """Whether the model's score would rest on symbols that it cannot tell apart."""
+    if a not in unreadable and b not in unreadable:
+        return False
+    first, second = set(_SYMBOL.findall(a)), set(_SYMBOL.findall(b))
+    return first.isdisjoint(second) or (a in unreadable and b in unreadable and first != second)
 
 
 class PairModel(Model[TextPair, PairBatch, Scored]):
@@ -94,10 +102,26 @@ class PairModel(Model[TextPair, PairBatch, Scored]):
         ):
             if a == b:
                 score = 1.0
-            elif (a in unreadable or b in unreadable) and set(_SYMBOL.findall(a)).isdisjoint(b):
+            elif unreadable and _nothing_to_compare(a, b, unreadable):
                 score = 0.0
             results.append(Scored(score, truncated))
         return results
+
+    def truncation_note(self, results: Sequence[Scored]) -> str | None:
+        if cut := sum(result.truncated for result in results):
+            window = self.bundle.manifest.text.window
+            return f"{cut:,} of {len(results):,} pairs had a text cut to its first {window} tokens"
+        return None
+
+    def verified(self) -> Self:
+        super().verified()
+        window = self.bundle.manifest.text.window
+        try:
+            self.probe(["问" * window, "题" * window])
+        except EngineError as error:
+            message = f"{self.bundle.id} cannot read its window of {window} tokens: {error}"
+            raise BundleError(message) from error
+        return self
 
     def probe(self, texts: Sequence[str]) -> list[float]:
         batch = self.encode([(normalize(texts[0]), normalize(texts[1]))])

@@ -10,6 +10,9 @@ from jinyi.errors import InputError
 MAX_CHARACTERS = 10_000
 
 _INVISIBLE = regex.compile(r"[[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]--\s]+", regex.V1)
+# Unicode's own bound (UAX #15). Normalising takes time quadratic in such a run.
+_MOST_MARKS = 30
+_MARK_RUN = regex.compile(rf"[\p{{M}}\uff9e\uff9f]{{{_MOST_MARKS + 1}}}")
 _to_simplified = opencc.OpenCC("t2s").convert
 
 
@@ -36,6 +39,8 @@ def checked(text: object, field: str, limit: int = MAX_CHARACTERS) -> str:
         raise InputError(
             f"{field} has a lone surrogate (half an emoji?) at position {error.start}", field=field
         ) from None
+    if len(text) > _MOST_MARKS and _MARK_RUN.search(_INVISIBLE.sub("", text)):
+        raise InputError(f"{field} has over {_MOST_MARKS} combining marks in a row", field=field)
     if normal := normalize(text):
         return normal
     raise InputError(f"{field} is empty, or only white space and invisible characters", field=field)

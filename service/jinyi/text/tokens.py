@@ -1,5 +1,6 @@
 """A backbone's tokenizer, made safe for users' text and quick for Chinese."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, cycle
 from pathlib import Path
@@ -10,6 +11,8 @@ from tokenizers.models import Unigram, WordPiece
 
 _HANZI = regex.compile(r"[\u4e00-\u9fa5]")
 _PUNCTUATION = ",.?!:;()\"'*-/~。、《》“”"
+# Common and unrelated. Rare characters would not do: a model finds them all much the same.
+_STAND_INS = "猫鱼桥茶雪牛灯船花鼓米剑云鞋竹盐龙床沙琴虎纸梨井蛇伞铁梦羊笔湖锅"
 # No sensible token spans more characters, so text past `window` times this is never read.
 _LONGEST_TOKEN = 32
 
@@ -37,7 +40,7 @@ class Tokens:
             index for token, index in vocabulary.items() if any(map(str.isalnum, token))
         } - self._special
         hanzi = {token: index for token, index in vocabulary.items() if _HANZI.fullmatch(token)}
-        self._stand_ins = sorted(hanzi.values(), reverse=True)[:1024]
+        self._stand_ins = [hanzi[c] for c in _STAND_INS if c in hanzi]
         # BERT makes a token of each of these whatever stands beside it, so a text of nothing else
         # can be looked up directly, ten times as fast.
         self._direct: dict[str, int] = {}
@@ -84,19 +87,22 @@ class Tokens:
         return not self._readable.isdisjoint(ids)
 
     def told_apart(self, texts: Sequence[str]) -> list[list[int]]:
-        """The texts' ids, with a Chinese character of its own for each distinct unknown piece.
+        """The texts' ids, with a Chinese character of its own for each distinct unknown word.
 
-        Otherwise 鱻怎么读 and 龘怎么读 would reach the model as the same sentence.
+        Otherwise 鱻怎么读 and 龘怎么读 would reach the model as the same sentence. Unknown symbols
+        stay as they are: another emoji does not make another question.
         """
         spans = [self.spans(text[: self._window * _LONGEST_TOKEN]) for text in texts]
         used = set(chain.from_iterable(ids for ids, _ in spans))
         spare = cycle([index for index in self._stand_ins if index not in used] or [self.unknown])
-        stand_ins: dict[str, int] = {}
+        stand_ins: dict[str, int] = defaultdict(spare.__next__)
+
+        def read(index: int, piece: str) -> int:
+            is_word = index == self.unknown and any(map(str.isalnum, piece))
+            return stand_ins[piece] if is_word else index
+
         return [
-            [
-                stand_ins.setdefault(text[start:end], next(spare)) if id_ == self.unknown else id_
-                for id_, (start, end) in zip(ids[: self._window], offsets, strict=False)
-            ]
+            [read(i, text[a:b]) for i, (a, b) in zip(ids[: self._window], offsets, strict=False)]
             or [self.unknown]
             for text, (ids, offsets) in zip(texts, spans, strict=True)
         ]

@@ -53,6 +53,10 @@ def _split(path: Path, options: TrainOptions, hold_out: bool) -> tuple[list[Pair
             list(dict.fromkeys(filter(None, map(normalize, entry.questions))))
             for entry in read_faq(path, options.columns)
         ]
+        if all(len(texts) < 2 for texts in entries):
+            raise TableError(
+                f"{path}: every entry has one phrasing; add similar questions to learn from"
+            )
         return _split_faq(entries, options.faq_pairs, rng, hold_out)
     pairs = normalized_pairs(path, options.columns, options.label_range)
     if not hold_out:
@@ -74,7 +78,7 @@ def _split_faq(
 ) -> tuple[list[Pair], list[Pair]]:
     """Phrasings are held out, not pairs, so that dev measures messages never seen before."""
     pairs = pairs_from_faq(entries, each, rng)
-    spare = [text for texts in entries for text in rng.sample(texts, len(texts))[2:]]
+    spare = [text for texts in entries for text in rng.sample(texts, len(texts))[1:]]
     count = min(
         len(spare), max(1, round(sum(map(len, entries)) * _DEV_SHARE)), _LARGEST_DEV // each
     )

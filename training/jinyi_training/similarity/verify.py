@@ -61,7 +61,8 @@ def verify_pairs(network: PairNetwork, bundle: Bundle, pairs: Sequence[TextPair]
     if not (agreement >= INT8_AGREEMENT and np.isfinite(cpu).all()):
         raise BundleError(
             f"export failed: the CPU graph gives PyTorch's verdict on {agreement:.1%} of "
-            f"{len(pairs)} pairs, and {INT8_AGREEMENT:.0%} is needed"
+            f"{len(pairs)} pairs, and {INT8_AGREEMENT:.0%} is needed. A model that scores many "
+            "pairs near 0.5 fails this: give it more data or more epochs"
         )
     log.info("CUDA graph within %.1e; CPU graph agrees on %.2f%%", gap, 100 * agreement)
     return [

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jinyi.bundle import staged
 from jinyi.errors import TableError
-from jinyi.lexicon import DESCRIPTION, Lexicon, write_lexicon
+from jinyi.lexicon import FILES, Lexicon, write_lexicon
 from jinyi.tables import Columns, is_faq, read_faq, read_lines, read_pairs
 from jinyi.text.normalize import normalize
 from jinyi.text.segment import Segmenter, store_user_dict
@@ -55,7 +55,7 @@ def lexicon_from_corpus(
     epochs: int,
     seed: int,
 ) -> Lexicon:
-    with staged(target, DESCRIPTION) as folder:
+    with staged(target, FILES) as folder:
         segmenter = Segmenter(user_dict)
         cut = [segmenter.words(text) for text in sentences]
         words, vectors = word2vec(cut, width, min_count, epochs, seed)

@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 
 from jinyi.bundle import staged
 from jinyi.errors import InputError, TableError
-from jinyi.lexicon import DESCRIPTION, Lexicon, write_lexicon
+from jinyi.lexicon import FILES, Lexicon, write_lexicon
 from jinyi.tables import Columns
 from jinyi.text.segment import Segmenter, store_user_dict
 from jinyi_training.user_dict import read_user_dict
@@ -47,7 +47,7 @@ def lexicon_from_model(
     width: int | None,
     advance: Callable[[int], None],
 ) -> Lexicon:
-    with staged(target, DESCRIPTION) as folder:
+    with staged(target, FILES) as folder:
         write_lexicon(folder, _chunks(_load(name), words, width, advance), Path(name).name)
         store_user_dict(folder, user_dict)
     return Lexicon(target)

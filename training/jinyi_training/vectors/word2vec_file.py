@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from jinyi.bundle import staged
 from jinyi.errors import TableError
-from jinyi.lexicon import DESCRIPTION, Lexicon, write_lexicon
+from jinyi.lexicon import FILES, Lexicon, write_lexicon
 from jinyi.tables.source import TextLines, peek
 from jinyi.text.normalize import normalize
 
@@ -180,6 +180,6 @@ def open_vectors(path: Path, binary: bool) -> Iterator[VectorFile[Any]]:
 def lexicon_from_file(
     file: VectorFile[Any], target: Path, limit: int | None, advance: Callable[[int], None]
 ) -> Lexicon:
-    with staged(target, DESCRIPTION) as folder:
+    with staged(target, FILES) as folder:
         write_lexicon(folder, file.chunks(limit, advance), file.path.name)
     return Lexicon(target)
