@@ -68,6 +68,20 @@ def test_the_pair_model_can_veto_an_answer(matcher):
     assert decide(shortlist, [Scored(0.01, False)], certain).decision == "clarify"
 
 
+def test_top_k_only_cuts_the_list(matcher):
+    retriever = Retriever(matcher.model)
+    entries = [Entry(str(n), [f"怎么申请退款{'呀' * n}"], str(n)) for n in range(1, 13)]
+    index = index_of(entries, retriever.embedder)
+    *shorter, longest = match_all(retriever, [Search(index, "如何退款", k) for k in (1, 5, 8, 30)])
+    ids, _, _, scores = zip(*longest.matches, strict=True)
+    assert list(scores) == sorted(scores, reverse=True)
+    assert [len(outcome.matches) for outcome in (*shorter, longest)] == [1, 5, 8, 12]
+    for decision, matches, _ in shorter:
+        assert decision == longest.decision
+        assert tuple(match.id for match in matches) == ids[: len(matches)]
+        assert [match.score for match in matches] == pytest.approx(scores[: len(matches)], abs=1e-4)
+
+
 @given(st.lists(st.text("退款a😀\U0010fffd", max_size=6), min_size=1, max_size=5))
 def test_postings_agree_with_sets_of_grams(texts):
     sets = [{*text, *map(str.__add__, text, text[1:])} for text in texts]
@@ -116,6 +130,17 @@ def test_the_command_line_manages_an_faq(jinyi, tmp_path, monkeypatch):
     jinyi("faq", "delete", "shop")
     with pytest.raises(SystemExit, match="neither a file nor a stored FAQ"):
         jinyi("faq", "check", "shop")
+
+
+def test_check_reports_truncation_and_follows_jinyi_model(jinyi, tmp_path, monkeypatch):
+    notes, table = [], tmp_path / "faq.csv"
+    monkeypatch.setattr("jinyi.cli.options.note", notes.append)
+    table.write_text(f"问题,答案\n{'退款' * 400},甲\n怎么退款,乙\n", "utf-8")
+    jinyi("faq", "check", table)
+    assert any(note.startswith("2 of 2 pairs had a text cut") for note in notes)
+    monkeypatch.setenv("JINYI_MODEL", "absent-bundle")
+    with pytest.raises(SystemExit, match="absent-bundle"):
+        jinyi("faq", "check", table)
 
 
 def test_check_lists_repeats_and_close_questions_with_different_answers(jinyi, tmp_path):

@@ -198,7 +198,7 @@ def test_the_cache_keeps_current_texts_of_recent_models(stores):
 def test_an_acknowledged_write_survives_kill(tmp_path):
     url, log = f"sqlite:///{tmp_path}/faq.db", tmp_path / "log"
     with serving_process(log, env={"JINYI_DATABASE_URL": url}) as (process, client):
-        table = "问题,答案\n怎么退款,在订单页申请\n如何申请退款,\n"
+        table = "问题,答案\n怎么退款,在订单页申请\n如何申请退款,在订单页申请\n"
         client.put("/faqs/秘密", files={"file": ("机密.csv", table)}).raise_for_status()
         client.put("/faqs/秘密/entries/invoice", json=INVOICE._asdict()).raise_for_status()
         process.kill()

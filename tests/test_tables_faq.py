@@ -35,7 +35,7 @@ SHAPES = {
     "bare.csv": ROWS,
     "header.csv": "常见问题汇总\n*问题（必填）,答案\n" + ROWS,
     "intents.csv": "text,label\n" + ROWS,
-    "merged.csv": "问题,答案\n改密码,去设置\n换密码,\n重设密码,\n包邮吗,包邮\n",
+    "repeated.csv": "标准问,相似问,答案\n改密码,换密码,去设置\n改密码,重设密码,\n包邮吗,,包邮",
     "merged standard.csv": "标准问,相似问,答案\n改密码,换密码,去设置\n,重设密码,\n包邮吗,,包邮\n",
     "columns.csv": "分类,标准问,相似问1,相似问2,答案\n账号,改密码,换密码,重设密码,去设置\n"
     "物流,包邮吗,,,包邮",
@@ -68,13 +68,97 @@ def test_a_long_answer_keeps_its_lines_and_commas() -> None:
     assert rows == [FaqRow(None, ["改密码"], "第一步\n登录,再修改")]
 
 
+def test_excels_line_endings_vouch_for_a_cell_that_looks_like_rows() -> None:
+    rows = upload('问题,答案\r\n电话,"如下\n怎么联系,打95188"\r\n')
+    assert rows == [FaqRow(None, ["电话"], "如下\n怎么联系,打95188")]
+
+
+def test_blank_answers_are_filled_where_the_table_shows_it() -> None:
+    rows = upload("问题,答案\n甲,好\n乙,\n丙,行\n丁,\n戊,对\n")
+    assert [row[1:] for row in rows] == [(["甲", "乙"], "好"), (["丙", "丁"], "行"), (["戊"], "对")]
+    assert upload("id,问题,答案\n1,甲,好\n,乙,\n") == [FaqRow("1", ["甲", "乙"], "好")]
+
+
+def test_only_merged_cells_of_a_workbook_share_an_answer() -> None:
+    def merged(*questions: str) -> bytes:
+        stream = io.BytesIO()
+        with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row("B2", ["问题", "答案"])
+            sheet.write_column("B3", questions)
+            sheet.merge_range("C3:C5", "去设置")
+            sheet.write("C6", "包邮")
+        return stream.getvalue()
+
+    assert upload(merged(*FAQ[0].questions, "包邮吗")) == FAQ
+    with pytest.raises(TableError, match="row 7: the answer is empty"):
+        upload(merged(*FAQ[0].questions, "包邮吗", "怎么注销"))
+
+
+def test_a_date_that_overflows_the_parser() -> None:
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A2", ["问题", "答案"])
+        sheet.write_row("A3", ["几号", -2e11], book.add_format({"num_format": "yyyy-mm-dd"}))
+    with pytest.raises(TableError, match="row 3: a cell formatted as a date"):
+        upload(stream.getvalue())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["其它问法", "其他問法", "扩展问题", "同义句", "用户问法", "口语化说法", "other_questions"],
+)
+def test_names_of_similar_questions(name: str) -> None:
+    rows = "改密码,换密码|重设密码,包邮吗,3,去设置\n包邮吗,,,1,包邮\n"
+    assert upload(f"标准问,{name},关联问题,提问次数,答案\n{rows}") == FAQ
+
+
+@pytest.mark.parametrize("header", ["咨询内容,处理办法", "客户咨询,回复话术", "用户提问,解决方案"])
+def test_headers_known_by_their_telling_words(tmp_path: Path, header: str) -> None:
+    assert upload(f"{header}\n{ROWS}") == FAQ
+    (tmp_path / "faq.csv").write_bytes(f"{header}\n包邮吗,包邮\n".encode())
+    assert is_faq(tmp_path / "faq.csv")
+
+
+@pytest.mark.parametrize(
+    "row", ["咨询,请稍等", "退款问题,联系客服", "问题怎么反馈,等待回复", "我有问题,马上回复"]
+)
+def test_a_first_row_with_telling_words_is_data(row: str) -> None:
+    question, answer = row.split(",")
+    assert upload(f"{row}\n{ROWS}") == [FaqRow(None, [question], answer), *FAQ]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "rival"),
+    [("問題,答案\n怎麼退款,點退款", "big5", "Big5"), ("什么,谢谢", "gbk", "GBK")],
+)
+def test_a_doubtful_encoding_is_refused(text: str, encoding: str, rival: str) -> None:
+    with pytest.raises(TableError, match=f"line 1: the text may be {rival}.*CSV UTF-8"):
+        upload(text.encode(encoding))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "utf-8") for text in ("什么,谢谢", "café,25°C", "привет,да", "😀,ok")),
+        ("ʲô,лл", "utf-8-sig"),
+        ("怎麼開發票,請聯繫客服", "gbk"),
+        ("好😀,您好", "gb18030"),
+    ],
+)
+def test_encodings_that_are_not_in_doubt(text: str, encoding: str) -> None:
+    question, answer = text.split(",")
+    assert upload(text.encode(encoding)) == [FaqRow(None, [question], answer)]
+
+
 def test_ids_decide_what_merges() -> None:
     rows = upload("id,问题,答案\n1,能退吗,可以\n2,能换吗,可以\n1,可以退吗,\n")
     assert rows == [FaqRow("1", ["能退吗", "可以退吗"], "可以"), FaqRow("2", ["能换吗"], "可以")]
 
 
 def test_chosen_columns() -> None:
-    assert upload("咨询,话术\n" + ROWS, question="咨询", answer="话术") == FAQ
+    assert upload("左,右\n" + ROWS, question="左", answer="右") == FAQ
     assert upload("去设置,改密码,换密码,重设密码\n包邮,包邮吗\n", answer="1") == FAQ
 
 
@@ -83,11 +167,19 @@ def test_chosen_columns() -> None:
     [
         ("faq.csv", "问题,答案\n改密码,\n", "line 2: the answer is empty"),
         ("faq.csv", "标准问,相似问,答案\n甲,乙,好\n丙,丁,\n", "line 3: the answer is empty"),
+        ("faq.csv", "问题,答案\n怎么退款,点退款\n怎么注销账号,\n", "line 3: the answer is empty"),
+        ("faq.csv", "questions,answer\n甲,好\n乙,\n丙,\n", "line 3: the answer is empty"),
+        ("faq.csv", "甲,好\n乙,\n丙,行\n丁,对\n戊,可\n己,\n", "line 2: the answer is empty"),
+        ("faq.csv", "标准问,相关问题,答案\n甲,乙,好\n", "'相关问题'.*Rename it 相似问"),
+        ("faq.csv", "售后问题,店铺话术\n" + ROWS, "line 1: this could be the header"),
+        ("faq.csv", '问题,答案\n甲,"好\n怎么开票,点开票\n乙,行"\n', "line 2: a quote.*line 4"),
+        ("faq.csv", '问题,答案\n甲,"好\n尺寸,15"\n', "line 2: a quote.*line 3"),
+        ("faq.csv", '问题,答案\n丙,对\n"甲,好\n乙,行"\n', "line 3: a quote.*line 4"),
         ("faq.csv", "问题,答案\n,好\n", "line 2: the question is empty"),
         ("faq.csv", ROWS + "在吗,您好,在的\n", "line 5: expected 2 columns but found 3"),
         ("faq.csv", "id,问题,答案\n1,甲,好\n1,乙,不好\n", "line 3: the id '1' already has"),
         ("faq.csv", "甲,乙,丙\n", "--answer-column"),
-        ("faq.csv", "分类,问题,话术\n账号,改密码,去设置\n", "--answer-column"),
+        ("faq.csv", "分类,问题,备注,说明\n账号,改密码,无,去设置\n", "--answer-column"),
         ("faq.csv", "text1,text2,label\n甲,乙,1\n", "--answer-column"),
         ("faq.csv", "账号,改密码\n账号,换密码\n账号,重设密码\n", "repeats its first column"),
         ("faq.json", json.dumps([*ENTRIES, {"questions": ["甲"]}]), "entry 3: the answer is empty"),

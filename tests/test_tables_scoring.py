@@ -46,6 +46,22 @@ def test_every_row_comes_out_in_order(tmp_path: Path, capsys: pytest.CaptureFixt
     assert "in.csv, line 3: text1 is empty" in str(summary.first_failure)
 
 
+def test_a_header_of_telling_words_is_not_scored(tmp_path: Path) -> None:
+    target = tmp_path / "out.jsonl"
+    assert score_file(save(tmp_path, "原句,改写句\n好,好\n"), target, score).rows == 1
+    assert json.loads(target.read_bytes())["改写句"] == "好"
+    assert (
+        score_file(save(tmp_path, "退款咨询,退货咨询\n登录问题,账号问题\n"), target, score).rows
+        == 2
+    )
+
+
+def test_two_stray_quotes_do_not_swallow_rows(tmp_path: Path) -> None:
+    source = save(tmp_path, '"怎么退款,如何退款\n怎么开票,如何开票\n屏幕是15",屏幕多大\n')
+    with pytest.raises(TableError, match=r"line 1: a quote opens .* line 3.*stray quotes"):
+        score_file(source, None, score)
+
+
 def test_rows_stream_in_chunks(tmp_path: Path) -> None:
     source = save(tmp_path, "".join(f"甲{n},乙\n" for n in range(9000)))
     sizes: list[int] = []

@@ -20,10 +20,6 @@ app = Typer(
     no_args_is_help=True,
 )
 
-_Model = Annotated[
-    str, Option("--model", metavar="DIR", help="A bundle; give the one that the service runs.")
-]
-
 
 @contextmanager
 def _store() -> Iterator["Store"]:
@@ -49,7 +45,7 @@ def _print(summary: "Summary") -> None:
 def load(
     name: str,
     file: Annotated[Path, Argument(exists=True, dir_okay=False)],
-    model: _Model = "default",
+    model: o.ModelOption = "default",
     device: o.Device = "auto",
     question_column: o.QuestionColumn = None,
     answer_column: o.AnswerColumn = None,
@@ -117,7 +113,7 @@ def match(
     name: str,
     queries: Annotated[list[str], Argument(metavar="QUERY...")],
     top_k: Annotated[int, Option(min=1, max=30)] = 3,
-    model: _Model = "default",
+    model: o.ModelOption = "default",
     device: o.Device = "auto",
 ) -> None:
     """Match messages, and print a line of JSON for each."""
@@ -144,7 +140,7 @@ def check(
         float, Option(min=0, max=1, help="The pair score from which two questions are close.")
     ] = 0.9,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
-    model: _Model = "default",
+    model: o.ModelOption = "default",
     device: o.Device = "auto",
     question_column: o.QuestionColumn = None,
     answer_column: o.AnswerColumn = None,
@@ -166,9 +162,11 @@ def check(
         except (InputError, NotFoundError):
             raise NotFoundError(f"{source!r} is neither a file nor a stored FAQ") from None
     with o.progress_bar("Checking", index.phrasings) as advance:
-        findings = find(index, loaded, threshold, advance)
+        findings, truncation_note = find(index, loaded, threshold, advance)
     with open_writer(output, list(Finding._fields)) as write:
         write([list(found._replace(score=round(found.score, 6))) for found in findings])
+    if truncation_note:
+        o.note(truncation_note)
     o.note(f"{len(findings):,} found among {index.phrasings:,} phrasings")
     if strict and findings:
         raise Exit(1)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from jinyi.faq.entries import Entry
 from jinyi.faq.index import Index
 from jinyi.models.base import run_all
-from jinyi.models.pair import PairModel
+from jinyi.models.pair import PairModel, Scored
 
 _NEIGHBOURS = 4
 
@@ -18,6 +18,11 @@ class Finding(NamedTuple):
     question1: str
     id2: str
     question2: str
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    truncation_note: str | None
 
 
 class _Phrasing(NamedTuple):
@@ -46,9 +51,10 @@ def _repeats(index: Index) -> Iterator[Finding]:
 
 def check(
     index: Index, model: PairModel, threshold: float, progress: Callable[[int], None]
-) -> list[Finding]:
+) -> Report:
     """Repeated questions, and the closest questions of any two entries with different answers."""
     closest: dict[frozenset[str], Finding] = {}
+    results: list[Scored] = []
     for _, entry, texts, vectors in index:
         rivals = [
             (_Phrasing(entry, question, text), _Phrasing(c.entry, c.questions[0], c.texts[0]))
@@ -57,10 +63,12 @@ def check(
             if c.entry.answer != entry.answer and c.texts[0] != text
         ]
         scored = run_all(model, [(ours.text, theirs.text) for ours, theirs in rivals])
+        results += scored
         for (ours, theirs), (score, _) in zip(rivals, scored, strict=True):
             key = frozenset({entry.id, theirs.entry.id})
             if score >= threshold and (key not in closest or score > closest[key].score):
                 closest[key] = _finding(ours, theirs, score)
         progress(len(texts))
     findings = [*_repeats(index), *closest.values()]
-    return sorted(findings, key=lambda found: (found.kind == "duplicate", -found.score))
+    findings.sort(key=lambda found: (found.kind == "duplicate", -found.score))
+    return Report(findings, model.truncation_note(results))

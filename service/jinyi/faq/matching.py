@@ -123,12 +123,18 @@ def decide(shortlist: Shortlist, scored: Sequence[Scored], weights: Weights) -> 
         weights.strength(evidence(candidate, scores)) if any(scores) else -np.inf
         for candidate, scores in rivals
     ]
-    shares = probabilities(np.array(strengths)).tolist()
+    # Only the first SHORTLIST compete, so that asking for more matches changes none of theirs.
+    leading = strengths[:SHORTLIST]
+    shares = probabilities(np.array(leading)).tolist()
+    late = [probabilities(np.array([*leading, own]))[-1].item() for own in strengths[SHORTLIST:]]
     matches = []
-    for (candidate, scores), share in zip(rivals, shares, strict=True):
+    for (candidate, scores), share in zip(rivals, shares + late, strict=True):
         entry, question = candidate.entry, candidate.questions[scores.index(max(scores))]
         matches.append(Match(entry.id, question, entry.answer, 1.0 if 1 in scores else share))
-    matches.sort(key=lambda match: -match.score)
+    matches[:SHORTLIST] = sorted(matches[:SHORTLIST], key=lambda match: -match.score)
+    for at in range(SHORTLIST, len(matches)):
+        matches[at] = matches[at]._replace(score=min(matches[at].score, matches[at - 1].score))
+    pair_scores = pair_scores[:SHORTLIST]
     decision: Decision
     if exact := sum(1 in scores for scores in pair_scores):
         decision = "answer" if exact == 1 else "clarify"

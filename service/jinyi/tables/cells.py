@@ -30,6 +30,10 @@ class Unreadable(list[Any]):
         self.cause = cause
 
 
+class MergedDown(str):
+    """An empty cell of a workbook that is merged with the filled cell above it."""
+
+
 def as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell

@@ -4,11 +4,11 @@ import logging
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from jinyi.tables.cells import Cells, as_label, as_text, single_text
+from jinyi.tables.cells import Cells, MergedDown, as_label, as_text, single_text
+from jinyi.tables.faq_layout import Layout, find_layout, repeats
 from jinyi.tables.names import Columns
 from jinyi.tables.reading import format_suffix, open_sheet
 from jinyi.tables.table import Table
@@ -27,64 +27,15 @@ class FaqRow(NamedTuple):
     answer: str
 
 
-@dataclass
-class _Layout:
-    answer: int
-    id: int | None
-    question: int | None
-    similar: list[int]
-    # Whether cells past the last column are more phrasings.
-    open_ended: bool
-
-
-def _layout(table: Table) -> _Layout:
-    answer = table.find("answer", "answer")
-    question = table.find("question", "phrasing", "question")
-    entry_id = next((c for c in table.having("id") if c not in (question, answer)), None)
-    similar: list[int] = []
-    # A heading merged over several columns names only the first of them.
-    runs_on = False
-    for column, name in enumerate(table.header or ()):
-        runs_on = bool(table.roles[column] & {"similar", "numbered"}) or (runs_on and not name)
-        if runs_on and column not in (question, answer):
-            similar.append(column)
-    free = [c for c in table.filled_columns() if c not in (question, answer, entry_id, *similar)]
-    if table.header is None and answer is not None and question is None:
-        similar = [column for column in range(table.width) if column != answer]
-        return _Layout(answer, None, None, similar, open_ended=answer < table.width - 1)
-    if table.header is None and question is None and len(free) == 2:
-        question, answer = free
-        if _repeats(table.values(question)) > 0.5 > _repeats(table.values(answer)):
-            raise table.column_error(
-                "repeats its first column, as if that held the answers", "question", "answer"
-            )
-    elif answer is None and all(table.roles[column] for column in free):
-        # An intent stands in for the answer only if no unfamiliar column might be the real one.
-        answer = table.find("answer", "intent", "label")
-        if table.having("text1") and table.having("text2"):
-            answer = None
-    elif len(free) == 1 and answer is None and (question is not None or similar):
-        answer = free[0]
-    elif len(free) == 1 and question is None and not similar:
-        question = free[0]
-    if answer is None or answer == question or (question is None and not similar):
-        raise table.column_error(
-            "does not show which columns hold the questions and the answers", "question", "answer"
-        )
-    return _Layout(answer, entry_id, question, similar, runs_on)
-
-
-def _repeats(values: list[str]) -> float:
-    return 1 - len(set(values)) / len(values) if values else 0
-
-
-def _phrasings(table: Table, layout: _Layout, cells: Cells, column: int) -> Iterator[str]:
+def _phrasings(table: Table, layout: Layout, cells: Cells, column: int) -> Iterator[str]:
     cell = cells[column]
     roles = table.roles[column] if column < table.width else set()
     parts: list[Any] = [cell]
     if isinstance(cell, list):
         parts = cell
-    elif isinstance(cell, str) and "similar" in roles:
+    elif isinstance(cell, str) and (
+        "similar" in roles or (column in layout.listed and "numbered" not in roles)
+    ):
         parts = (_SEPARATOR if _SEPARATOR.search(cell) else _WEAK_SEPARATOR).split(cell)
     elif isinstance(cell, str) and not (
         layout.similar or "phrasing" in roles or table.sheet.is_json
@@ -123,6 +74,27 @@ class _Entries:
         self.last = self._by_id[entry_id] = self._by_answer[entry.answer] = entry
 
 
+class _Blanks:
+    """Rows whose only claim to the answer above is that the whole table is grouped that way."""
+
+    def __init__(self) -> None:
+        self.rows: list[int] = []
+        self.has_merged_answers = False
+        self._answers = 0
+        self._groups: set[int] = set()
+
+    def count_answer(self) -> None:
+        self._answers += 1
+
+    def add(self, number: int) -> None:
+        self.rows.append(number)
+        self._groups.add(self._answers)
+
+    def are_meant(self) -> bool:
+        # A workbook that merges some answers would have merged these too.
+        return not self.has_merged_answers and len(self._groups) >= max(2, self._answers * 2 / 3)
+
+
 def read_faq(
     source: Path | IO[bytes],
     columns: Columns = Columns(),  # noqa: B008 (frozen)
@@ -132,11 +104,12 @@ def read_faq(
 ) -> list[FaqRow]:
     """The entries of an FAQ. `name` is an upload's file name; `max_bytes` caps it, unpacked."""
     entries = _Entries()
-    continued: list[int] = []
+    blanks = _Blanks()
+    answer_above, standard_above = "", [""]
     with open_sheet(source, name, max_bytes) as sheet:
         table = Table(sheet, columns)
         table.require_rows()
-        layout = _layout(table)
+        layout = find_layout(table)
         main = [] if layout.question is None else [layout.question]
         needed = max([layout.answer, *main]) + 1
         for number, cells in table:
@@ -149,21 +122,32 @@ def read_faq(
                 answer = single_text(cells[layout.answer], "the answer")
                 has_id = layout.id is not None and layout.id < len(cells)
                 entry_id = single_text(cells[layout.id or 0], "the id") if has_id else ""
+                if answer:
+                    blanks.count_answer()
+                elif isinstance(cells[layout.answer], MergedDown):
+                    answer, blanks.has_merged_answers = answer_above, True
+                asks_anew = standard[:1] not in ([], standard_above[:1]) if main else bool(similar)
                 # Where similar questions have their own column, a new standard question
                 # starts an entry, and needs its own answer.
-                starts_entry = bool(layout.similar and standard) and (
-                    entries.last is None or standard[0] not in entries.last.questions[:1]
-                )
+                starts_entry = bool(main and layout.similar) and asks_anew
                 may_continue = not (starts_entry or sheet.is_json)
+                under_id = entries.last is not None and entries.last.id is not None
                 entries.add(entry_id, standard + similar, answer, may_continue=may_continue)
             except ValueError as error:
                 raise sheet.error(number, str(error)) from None
-            if not (answer or entry_id):
-                continued.append(number)
-    if continued:
+            if asks_anew and not (answer or entry_id or under_id):
+                blanks.add(number)
+            answer_above, standard_above = answer or answer_above, standard or standard_above
+    if blanks.rows and not blanks.are_meant():
+        raise sheet.error(
+            blanks.rows[0],
+            "the answer is empty. Fill it in or delete the row; if it shares the answer above, "
+            "repeat that answer, or merge the two cells in an .xlsx file",
+        )
+    if blanks.rows:
         logger.warning(
             "%s: %d rows with no answer, from %s %d on, take the answer above them.",
-            *(sheet.name, len(continued), sheet.unit, continued[0]),
+            *(sheet.name, len(blanks.rows), sheet.unit, blanks.rows[0]),
         )
     return [row._replace(questions=list(dict.fromkeys(row.questions))) for row in entries.all]
 
@@ -182,8 +166,10 @@ def is_faq(path: Path, columns: Columns = Columns()) -> bool:  # noqa: B008 (fro
                 return False
             if table.having("text1") and table.having("text2"):
                 return bool(table.having("answer")) and not labels
-            asks = table.having("question", "phrasing", "similar")
-            return bool(table.having("answer") or (asks and table.having("intent", "label")))
+            asks = table.having("question", "phrasing", "similar", "asks")
+            return bool(
+                table.having("answer", "replies") or (asks and table.having("intent", "label"))
+            )
         filled = table.filled_columns()
         if len(filled) != 2:
             return False
@@ -192,7 +178,7 @@ def is_faq(path: Path, columns: Columns = Columns()) -> bool:  # noqa: B008 (fro
     if all(as_label(answer) in (0, 1) for answer in answers):
         return False
     # In unlabelled pairs, the two sides repeat about equally.
-    return _repeats(answers) >= max(0.1, 3 * _repeats(questions))
+    return repeats(answers) >= max(0.1, 3 * repeats(questions))
 
 
 def write_faq(entries: Iterable[FaqRow], path: Path) -> None:

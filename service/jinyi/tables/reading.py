@@ -1,7 +1,7 @@
 """Opens a file of any supported format as numbered rows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -64,7 +64,7 @@ def open_sheet(
                 yield _text_sheet(lines, name, whole_lines)
 
 
-def _text_sheet(lines: Iterable[str], name: str, whole_lines: bool) -> Sheet:
+def _text_sheet(lines: TextLines, name: str, whole_lines: bool) -> Sheet:
     suffix = format_suffix(name)
     first = next(filter(str.strip, lines), "")
     if suffix in (".json", ".jsonl", ".ndjson") or (
@@ -74,7 +74,7 @@ def _text_sheet(lines: Iterable[str], name: str, whole_lines: bool) -> Sheet:
         return Sheet(name, rows, unit, keys, is_json=True)
     if whole_lines and suffix not in (".csv", ".tsv"):
         return Sheet(name, ((n, [line]) for n, line in enumerate(lines, 1) if line.strip()))
-    return Sheet(name, delimited_rows(lines, suffix))
+    return Sheet(name, delimited_rows(lines, name, suffix))
 
 
 def _text_rows(sheet: Sheet) -> Iterator[Row]:

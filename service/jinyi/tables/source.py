@@ -16,6 +16,8 @@ _ENCODINGS = ["utf_8", "gb18030", "utf_16"]
 _BLOCK = 1 << 18
 # The longest prefix that ends between two characters in every one of these encodings.
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)+(?=[\x00-\x2f][^\xdc-\xdf])|.*", re.DOTALL)
+# What pairs of GBK bytes turn into if they happen to be valid UTF-8: 什么 becomes ʲô.
+_STRAY_LETTERS = re.compile(r"[\x80-\u07ff]{2}|(?<![\w ])[\u0100-\u07ff](?![\w ])")
 _SAVE_AS = 'Save it as "CSV UTF-8" or .xlsx.'
 
 
@@ -59,6 +61,19 @@ def open_bytes(source: Path | IO[bytes], name: str, max_bytes: int | None) -> It
         yield stream
 
 
+def _rival_encoding(sample: bytes, text: str, encoding: str) -> str | None:
+    """Another encoding that fits as well. On short files, charset-normalizer cannot tell."""
+    if encoding == "utf_8" and _STRAY_LETTERS.search(text) and max(text) < "\u0800":
+        return None if "\ufffd" in sample.decode("gb2312", "replace") else "GBK"
+    if encoding == "gb18030":
+        # Read as GBK, about half of Big5's characters fall outside the everyday set.
+        wide = len(text) - len(text.encode("ascii", "ignore"))
+        rare = len(text) - len(text.encode("gb2312", "ignore").decode("gb2312"))
+        if rare > wide / 8 and sample.decode("cp950", "replace").count("\ufffd") <= wide / 100:
+            return "Big5"
+    return None
+
+
 class TextLines:
     """The lines of a text file, with any line ending read as \\n. Each iteration starts again."""
 
@@ -76,6 +91,12 @@ class TextLines:
         match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
         if match is None:
             raise TableError(f"{name} is not UTF-8, GBK or UTF-16 text. {_SAVE_AS}")
+        if not match.bom and (rival := _rival_encoding(sample, str(match), match.encoding)):
+            line = next(n for n, raw in enumerate(sample.splitlines(), 1) if not raw.isascii())
+            raise TableError(
+                f"{name}, line {line}: the text may be {rival}, and would be garbled if read as "
+                f"{match.encoding}. {_SAVE_AS}"
+            )
         self._name = name
         self._encoding = match.encoding
         self._text = io.TextIOWrapper(stream, match.encoding, errors="surrogateescape")
@@ -95,6 +116,11 @@ class TextLines:
                 f"{self._name}, line {number}: the text stops being {self._encoding}, as the file "
                 f"began. {_SAVE_AS}"
             ) from error
+
+    def has_both_endings(self) -> bool:
+        """Whether the text read so far has both CRLF and bare LF line endings."""
+        seen = self._text.newlines
+        return isinstance(seen, tuple) and {"\n", "\r\n"} <= set(seen)
 
     def close(self) -> None:
         self._text.close()

@@ -15,7 +15,7 @@ from jinyi.tables.cells import (
     count_filled,
     quoted,
 )
-from jinyi.tables.names import Columns, fold, roles_of
+from jinyi.tables.names import LOOSE_ROLES, Columns, fold, may_be_header, roles_of
 from jinyi.tables.reading import Sheet
 
 _SAMPLE_ROWS = 200
@@ -56,7 +56,7 @@ class Table:
     def _find_header(self, head: list[NumberedRow]) -> int | None:
         chosen = {fold(name) for name in astuple(self.columns) if name and not name.isdecimal()}
         widest_above = 0
-        likely = None
+        likely = doubtful = None
         for at, (number, cells) in enumerate(head[:_MAX_TITLE_ROWS]):
             names = [fold(text) for cell in cells if (text := as_text(cell)).strip()]
             known = [name for name in names if name in chosen or roles_of(name)]
@@ -73,9 +73,23 @@ class Table:
                         "this looks like the header, but rows above it are as wide as the "
                         "table. Delete them, or move the header to the top",
                     )
-                if widest_above < 2 and any(len(name) > 1 for name in known):
+                if widest_above < 2 and any(
+                    len(name) > 1 and roles_of(name) - LOOSE_ROLES for name in known
+                ):
                     likely = at
+                elif widest_above < 2 and may_be_header(names):
+                    doubtful = at
             widest_above = max(widest_above, len(names))
+        if likely is None and doubtful is not None:
+            # Where the rows below read the same way, it is one of them.
+            below = [cells for _, cells in head[doubtful + 1 : doubtful + _MAX_TITLE_ROWS]]
+            alike = sum(may_be_header([as_text(cell) for cell in cells]) for cells in below)
+            if alike * 2 < len(below):
+                raise self.sheet.error(
+                    head[doubtful][0],
+                    "this could be the header or a row of data. Put a header such as 问题,答案 or "
+                    "句子1,句子2 in its place, or above it if it is data",
+                )
         return likely
 
     def require_rows(self) -> None:

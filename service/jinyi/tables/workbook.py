@@ -5,12 +5,15 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from xml.parsers import expat
 
 from jinyi.errors import TableError, TooLargeError
-from jinyi.tables.cells import NumberedRow, count_filled
+from jinyi.tables.cells import Cells, MergedDown, NumberedRow, count_filled
 from jinyi.tables.source import check_size
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 _MAX_CELLS = 30_000_000
 _BYTES_A_CELL = 16
@@ -18,23 +21,22 @@ _REFERENCE = re.compile(r"([A-Za-z]{1,7})([0-9]+)")
 
 
 def workbook_rows(stream: IO[bytes], name: str, max_bytes: int | None) -> Iterator[NumberedRow]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
         _measure(stream, name, max_bytes)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         sheets = [
-            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=True)
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]
     except (TableError, TooLargeError):
         raise
-    except (
-        CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError,
-        EOFError, LookupError, OSError, RuntimeError, ValueError,
-    ) as error:  # fmt: skip
+    except BaseException as error:
+        if not _is_parser_fault(error):
+            raise
         raise TableError(
             f"{name} is not a readable .xlsx workbook ({error}). Save it again as .xlsx or CSV."
         ) from error
@@ -45,12 +47,46 @@ def workbook_rows(stream: IO[bytes], name: str, max_bytes: int | None) -> Iterat
             f"{name} has tables on several sheets ({', '.join(sheet.name for sheet in tables)}). "
             "Put the rows on one sheet, and hide or delete the others."
         )
-    rows = tables[0].to_python(skip_empty_area=False) if tables else []
+    rows = _grid(tables[0], name) if tables else []
     return (
         (number, [_whole(cell) for cell in cells])
         for number, cells in enumerate(rows, 1)
         if count_filled(cells)
     )
+
+
+def _is_parser_fault(error: BaseException) -> bool:
+    from python_calamine import CalamineError
+
+    faults = (
+        CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError,
+        EOFError, LookupError, OSError, OverflowError, RuntimeError, ValueError,
+    )  # fmt: skip
+    # A Rust panic arrives as a BaseException whose class cannot be imported.
+    return isinstance(error, faults) or type(error).__name__ == "PanicException"
+
+
+def _grid(sheet: "CalamineSheet", name: str) -> list[Cells]:
+    rows: list[Cells] = []
+    # The iterator gives the empty rows above the table, but not the empty columns to its left.
+    margin = [""] * (sheet.start or (0, 0))[1]
+    try:
+        for cells in sheet.iter_rows():
+            rows.append([*margin, *cells])
+    except BaseException as error:
+        if not _is_parser_fault(error):
+            raise
+        raise TableError(
+            f"{name}, row {len(rows) + 1}: a cell formatted as a date or a time holds a number "
+            "that cannot be one. Correct the cell, or format it as text."
+        ) from error
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        if top < len(rows) and count_filled(rows[top][column : column + 1]):
+            for row in range(top + 1, min(bottom + 1, len(rows))):
+                if rows[row][column] != "" or isinstance(rows[row][column], MergedDown):
+                    break
+                rows[row][column] = MergedDown()
+    return rows
 
 
 def _whole(cell: Any) -> Any:
