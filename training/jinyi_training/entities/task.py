@@ -18,14 +18,23 @@ from jinyi_training.tasks import Task
 
 class EntityTask(Task[Tagged]):
     def read(self, files: Sequence[Path], options: TrainOptions) -> list[Tagged]:
-        return self.enrich(read_examples(files), options)
+        return self.enrich(read_examples(files), options, None)
 
     def splits(self, options: TrainOptions) -> tuple[list[Tagged], list[Tagged]]:
-        if options.contrast or options.label_range or options.columns != Columns():
-            raise InputError("--contrast, --label-range and the column options are only for pairs")
+        if (
+            options.contrast
+            or options.replay
+            or options.label_range
+            or options.columns != Columns()
+        ):
+            raise InputError(
+                "--contrast, --replay, --label-range and column options are only for pairs"
+            )
         return read_splits(options)
 
-    def enrich(self, train: list[Tagged], options: TrainOptions) -> list[Tagged]:
+    def enrich(
+        self, train: list[Tagged], options: TrainOptions, start: Bundle | None
+    ) -> list[Tagged]:
         return [piece for example in train for piece in pieces(example)]
 
     def dev_figure(self, network: Ner, dev: Sequence[Tagged]) -> float:
