@@ -12,10 +12,12 @@ from safetensors.numpy import load_file
 from jinyi import BundleError, Matcher
 from jinyi.bundle import Bundle
 from jinyi.models import load_model
+from jinyi.tables import Pair
 from jinyi_training.architectures.knowledge_bert import KnowledgeBert
 from jinyi_training.graphs import bert
 from jinyi_training.options import TrainOptions
 from jinyi_training.similarity.data import read_splits
+from jinyi_training.similarity.enrich import extra_pairs
 from jinyi_training.similarity.faq_pairs import pairs_from_faq
 from jinyi_training.similarity.task import SimilarityTask
 from jinyi_training.train import train
@@ -190,6 +192,16 @@ def test_a_repeated_pair_is_never_on_both_sides_of_the_split(tmp_path):
     kept, dev = read_splits(TrainOptions([write_pairs(tmp_path / "a.tsv", rows)], tmp_path))
     assert len(kept) + len(dev) == len(rows)
     assert {frozenset(p[:2]) for p in kept}.isdisjoint(frozenset(p[:2]) for p in dev)
+
+
+def test_fine_tuning_rehearses_general_pairs_with_the_starting_models_scores(matcher, tmp_path):
+    own = [Pair(*row) for row in toy_pairs()]
+    options = TrainOptions([], tmp_path, replay=30)
+    made = extra_pairs(own, options, matcher.model.bundle)
+    assert len(made) == 2 * len(own) + 30
+    scores = matcher.score_pairs([pair[:2] for pair in made])
+    np.testing.assert_allclose([pair.label for pair in made], scores, atol=0.05)
+    assert extra_pairs(own, TrainOptions([], tmp_path, rehearse=False), matcher.model.bundle) == []
 
 
 ENTRIES = [[frame.format(topic) for frame in FRAMES] for topic in TOPICS]

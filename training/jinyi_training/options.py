@@ -46,6 +46,7 @@ class TrainOptions:
     """Changes to the architecture's Schedule."""
     contrast: int = 0
     replay: int = 0
+    rehearse: bool = True
     faq_pairs: int = 8
     transfer: int = 0
     """In distillation, the unlabelled pairs made for each labelled one."""

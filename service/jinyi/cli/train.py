@@ -76,6 +76,9 @@ def train(
             min=0, help="Add this many new pairs of your sentences, scored by the --from model."
         ),
     ] = 0,
+    rehearse: Annotated[
+        bool, Option(help="Mix in general questions, so that the --from model stays general.")
+    ] = True,
     faq_pairs: Annotated[int, Option(min=2, help="Pairs to make for each FAQ phrasing.")] = 8,
     seed: o.Seed = 0,
     text1_column: o.Text1Column = None,
@@ -114,6 +117,7 @@ def train(
         ),
         contrast=contrast,
         replay=replay,
+        rehearse=rehearse,
         faq_pairs=faq_pairs,
         seed=seed,
         columns=Columns(text1_column, text2_column, label_column, question_column, answer_column),

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jinyi.bundle import Bundle, Calibration, Manifest
-from jinyi.errors import InputError
 from jinyi.evaluation.calibration import fit_calibration
 from jinyi.evaluation.labelled import labels_of, scores_of, texts_of
 from jinyi.evaluation.metrics import auc, measure
-from jinyi.matcher import Matcher
 from jinyi.models.pair import PairModel
 from jinyi.tables import Pair
 from jinyi_training.architectures.base import PairNetwork
-from jinyi_training.contrast import contrast_pairs
 from jinyi_training.options import TrainOptions
-from jinyi_training.similarity import faq_pairs
 from jinyi_training.similarity.data import read_examples, read_splits
-from jinyi_training.similarity.transfer import transfer_pairs
+from jinyi_training.similarity.enrich import extra_pairs
 from jinyi_training.similarity.verify import verify_pairs
 from jinyi_training.tasks import Task
 
@@ -29,18 +25,7 @@ class SimilarityTask(Task[Pair]):
         return read_splits(options)
 
     def enrich(self, train: list[Pair], options: TrainOptions, start: Bundle | None) -> list[Pair]:
-        from_faqs = [pair for pair in train if pair.kind == faq_pairs.KIND]
-        others = [pair for pair in train if pair.kind != faq_pairs.KIND]
-        # FAQs get half of the edits, or a large file of pairs would drown their few sentences.
-        sources = [pairs for pairs in (from_faqs, others) if pairs and options.contrast]
-        made: list[Pair] = []
-        for seed, pairs in enumerate(sources, start=options.seed):
-            made += _contrasts(pairs, options.contrast // len(sources), seed)
-        if options.replay:
-            if start is None:
-                raise InputError("--replay needs a bundle to start from")
-            made += _replayed(others or from_faqs, start, options.replay, options.seed)
-        return train + made
+        return train + extra_pairs(train, options, start)
 
     def dev_figure(self, network: PairNetwork, dev: Sequence[Pair]) -> float:
         # AUC alone would keep a checkpoint that ranks well around the wrong decision point.
@@ -60,16 +45,3 @@ class SimilarityTask(Task[Pair]):
     def figures(self, bundle: Bundle, dev: Sequence[Pair]) -> dict[str, float]:
         scores = scores_of(PairModel(bundle, "cpu"), dev)
         return measure(scores, labels_of(dev), bundle.manifest.threshold)
-
-
-def _contrasts(pairs: list[Pair], count: int, seed: int) -> list[Pair]:
-    sentences = list(dict.fromkeys(text for pair in texts_of(pairs) for text in pair))
-    same = texts_of([pair for pair in pairs if pair.label > 0.5])
-    return [Pair(*edit) for edit in contrast_pairs(sentences, same, count, seed)]
-
-
-def _replayed(pairs: list[Pair], start: Bundle, count: int, seed: int) -> list[Pair]:
-    """New pairs with the starting model's scores, which keep it from forgetting what it knows."""
-    fresh = transfer_pairs(pairs, count, seed)
-    scores = scores_of(Matcher.load(start.path).model, fresh)
-    return [pair._replace(label=score) for pair, score in zip(fresh, scores.tolist(), strict=True)]
