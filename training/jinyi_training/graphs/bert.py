@@ -115,13 +115,13 @@ class PackedBert(Graph):
         scale = self.weight(f"{group}.input_scale")
         zero = self.cast(self.weight(f"{group}.input_zero"), "uint8")
         x = self.op("QuantizeLinear", x, scale, zero)
-        return [self._product(n, x, scale, zero, self.weight(f"{n}.int8_bias")) for n in names]
+        return [self._product(n, x, scale, zero, self._bias(n)) for n in names]
 
     def _dense_after_gelu(self, name: str, x: str) -> str:
         x = self.op("com.microsoft.Gelu", x)
         if not self._int8:
             self.after_gelu.append(name)
-            return self._gemm(name, x, self._float)
+            return self._dense([name], x)[0]
         # A few tokens reach ten times the others' range here, so each token has its own scale.
         peak = self.op("ReduceMax", x, self.integers(1), keepdims=0)  # [T]
         peak = self.op("Max", peak, self.constant(_LOWEST_GELU_PEAK, "float32"))
@@ -132,7 +132,10 @@ class PackedBert(Graph):
         )
         product = self._product(name, x, self.constant(1, "float32"), zero)
         scaled = self.op("Mul", product, self.op("Unsqueeze", step, self.integers(1)))
-        return self.op("Add", scaled, self.cast(self.weight(f"{name}.bias"), "float32"))
+        return self.op("Add", scaled, self._bias(name))
+
+    def _bias(self, name: str) -> str:
+        return self.cast(self.weight(f"{name}.bias"), "float32")
 
     def _product(self, name: str, x: str, scale: str, zero: str, *bias: str) -> str:
         weights, scales = self.weight(f"{name}.int8"), self.weight(f"{name}.scale")

@@ -4,7 +4,7 @@ Shapes: N sampled tokens, K inputs, M outputs.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-_ROWS_A_BATCH = 128
+_ROWS_A_BATCH = 256
+_ROWS_TO_CHOOSE_ON = 1500
 _CLIPS = (1.0, 0.8, 0.6)
-_ALPHAS = (0.5, 0.75)
+_ALPHAS = (0.6, 0.85)
 # Smoothing is one more pass over the input when serving, so it must remove this much of the error.
-_SMOOTHING_MUST_LEAVE = 0.4
+_SMOOTHING_MUST_LEAVE = 0.5
+_DAMPING = 0.1
+_BLOCK = 64
 
 
 class Samples:
@@ -40,19 +43,39 @@ class _Input(NamedTuple):
     zero: float
 
 
-def _rounded_weights(weights: Floats) -> tuple[Floats, Floats]:
+def _column_scales(weights: Floats) -> Floats:
     # A CPU without VNNI adds the products of two neighbouring inputs in 16 bits, and saturates.
     # Keeping each such two weights within 128 together makes that sum exact: 128 * 255 < 2 ** 15.
     neighbours = weights[0:-1:2] + weights[1::2]
-    scale = np.abs(np.concatenate([weights, neighbours])).max(axis=0, initial=1e-8) / 127  # [M]
-    return np.rint(weights / scale), scale
+    scales: Floats = np.abs(np.concatenate([weights, neighbours])).max(axis=0, initial=1e-8) / 127
+    return scales
 
 
-def _best_input(x: Floats, extremes: Floats, weights: Floats, smoothing: Floats) -> _Input:
+def _rounded(weights: Floats, x: Floats) -> NDArray[np.int8]:
+    """Round row by row, each making up for the errors before it as far as their inputs correlate.
+
+    This is GPTQ (Frantar et al. 2022), in its LDL form. `weights` is already in steps of its scale.
+    """
+    hessian = (x.T @ x).astype(np.float64)[::-1, ::-1]
+    diagonal = np.diag(hessian)
+    damping = _DAMPING * np.median(diagonal) + 1e-4 * diagonal + 1e-6
+    factor = np.linalg.cholesky(hessian + np.diag(damping))[::-1, ::-1]
+    feedback = np.ascontiguousarray((factor / np.diag(factor)).T, np.float32)  # [K, K]
+    whole, errors = np.zeros_like(weights), np.zeros_like(weights)
+    for start in range(0, len(weights), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        targets = weights[block] + feedback[block, :start] @ errors[:start]
+        for k, target in enumerate(targets, start):
+            row = np.rint(target + feedback[k, start:k] @ errors[start:k]).clip(-127, 127)
+            whole[k] = row.clip(-128 - whole[k - 1], 128 - whole[k - 1]) if k % 2 else row
+            errors[k] = weights[k] - whole[k]
+    return np.ascontiguousarray(whole, np.int8)
+
+
+def _best_range(x: Floats, extremes: Floats, weights: Floats, smoothing: Floats) -> _Input:
     """The clipping range with the least expected squared error in the layer's output."""
     x, extremes, weights = x * smoothing, extremes * smoothing, weights / smoothing[:, None]
-    whole, scales = _rounded_weights(weights)
-    weight_error = x.var(axis=0) @ np.square(whole * scales - weights).sum(axis=1)
+    weight_error = x.var(axis=0).sum() * np.square(_column_scales(weights)).sum() / 12
     gains = np.square(weights).sum(axis=1)  # [K]
     candidates = []
     for clip in _CLIPS:
@@ -61,55 +84,50 @@ def _best_input(x: Floats, extremes: Floats, weights: Floats, smoothing: Floats)
         scale = (high - low) / 255
         zero = round(-low / scale)
         rounded = np.clip(np.rint(x / scale), -zero, 255 - zero) * scale
-        error = np.square(rounded - x).mean(axis=0) @ gains + weight_error
+        # Rounding with feedback leaves about a third of the weights' plain error.
+        error = np.square(rounded - x).mean(axis=0) @ gains + weight_error / 3
         candidates.append(_Input(float(error), smoothing, scale, zero))
     return min(candidates, key=lambda candidate: candidate.error)
+
+
+def _best_input(x: Floats, extremes: Floats, weights: Floats) -> _Input:
+    """SmoothQuant (Xiao et al. 2023) where it pays: outliers' range moves to the weights."""
+    x = x[:: max(1, len(x) // _ROWS_TO_CHOOSE_ON)]
+    reach = np.maximum(np.abs(extremes).max(axis=0), 1e-3)
+    weight_reach = np.maximum(np.abs(weights).max(axis=1), 1e-5)
+    plain = _best_range(x, extremes, weights, np.ones_like(reach))
+    smoothed = min(
+        (_best_range(x, extremes, weights, weight_reach ** (1 - a) / reach**a) for a in _ALPHAS),
+        key=lambda candidate: candidate.error,
+    )
+    return smoothed if smoothed.error < _SMOOTHING_MUST_LEAVE * plain.error else plain
 
 
 def quantize(
     stored: Mapping[str, NDArray[Any]],
     groups: Mapping[str, list[str]],
     samples: Samples,
-    self_scaled: list[str],
+    self_scaled: Collection[str],
 ) -> dict[str, NDArray[Any]]:
     """The tensors of the int8 graphs.
 
-    `groups` names the layers that share each input; `self_scaled` layers need no input scale.
+    `groups` names the layers that share each input; the `self_scaled` need no input scale.
     """
     tensors: dict[str, NDArray[Any]] = {}
-
-    def store(name: str, weights: Floats) -> Floats:
-        """Returns each weight's rounding error."""
-        whole, tensors[f"{name}.scale"] = _rounded_weights(weights)
-        tensors[f"{name}.int8"] = np.ascontiguousarray(whole, np.int8)
-        error: Floats = whole * tensors[f"{name}.scale"] - weights
-        return error
-
-    for name in self_scaled:
-        store(name, stored[f"{name}.weight"].astype(np.float32).T)
     for group, names in groups.items():
-        x, extremes = np.concatenate(samples.rows[group]), np.stack(samples.extremes[group])
-        layers = {name: stored[f"{name}.weight"].astype(np.float32).T for name in names}  # [K, M]
-        joined = np.concatenate(list(layers.values()), axis=1)
-        # SmoothQuant (Xiao et al. 2023): move the range of outlying inputs into the weights.
-        reach = np.maximum(np.abs(extremes).max(axis=0), 1e-3)
-        weight_reach = np.maximum(np.abs(joined).max(axis=1), 1e-5)
-        chosen, *others = (
-            _best_input(x, extremes, joined, smoothing)
-            for smoothing in (
-                np.ones_like(reach),
-                *(weight_reach ** (1 - a) / reach**a for a in _ALPHAS),
-            )
-        )
-        smoothed = min(others, key=lambda candidate: candidate.error)
-        if smoothed.error < _SMOOTHING_MUST_LEAVE * chosen.error:
-            chosen = smoothed
-            tensors[f"{group}.smoothing"] = chosen.smoothing
-        tensors[f"{group}.input_scale"] = np.array(chosen.scale, np.float32)
-        tensors[f"{group}.input_zero"] = np.array(chosen.zero, np.float32)
-        mean = x.mean(axis=0) * chosen.smoothing
-        for name, weights in layers.items():
-            # The bias takes up the mean of the weights' rounding error.
-            drift = mean @ store(name, weights / chosen.smoothing[:, None])
-            tensors[f"{name}.int8_bias"] = stored[f"{name}.bias"].astype(np.float32) - drift
+        x = np.concatenate(samples.rows[group])  # [N, K]
+        weights = np.concatenate([stored[f"{name}.weight"] for name in names]).T  # [K, M]
+        weights = np.ascontiguousarray(weights, np.float32)
+        if group not in self_scaled:
+            chosen = _best_input(x, np.stack(samples.extremes[group]), weights)
+            tensors[f"{group}.input_scale"] = np.array(chosen.scale, np.float32)
+            tensors[f"{group}.input_zero"] = np.array(chosen.zero, np.float32)
+            if (chosen.smoothing != 1).any():
+                tensors[f"{group}.smoothing"] = chosen.smoothing
+                x, weights = x * chosen.smoothing, weights / chosen.smoothing[:, None]
+        scales = _column_scales(weights)
+        whole = _rounded(weights / scales, x)
+        for name, columns in zip(names, np.split(np.arange(len(scales)), len(names)), strict=True):
+            tensors[f"{name}.int8"] = np.ascontiguousarray(whole[:, columns])
+            tensors[f"{name}.scale"] = scales[columns]
     return tensors
