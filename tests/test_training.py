@@ -13,6 +13,7 @@ from jinyi import BundleError, Matcher
 from jinyi.bundle import Bundle
 from jinyi.models import load_model
 from jinyi.tables import Pair
+from jinyi_training import loop
 from jinyi_training.architectures.knowledge_bert import KnowledgeBert
 from jinyi_training.graphs import bert
 from jinyi_training.options import TrainOptions
@@ -110,6 +111,18 @@ def test_training_further_starts_from_the_stored_weights(jinyi, trained, pairs_f
         assert files[name] == trained.bundle.manifest.files[name]
 
 
+def test_blending_moves_the_weights_back_towards_the_start(options, trained, tmp_path):
+    further = {"backbone": None, "start": str(trained.bundle.path), "rehearse": False}
+    further["schedule"] = SCHEDULE | {"epochs": 1}
+    paths = [train(options(tmp_path / str(b), blend=b, **further)).bundle.path for b in (0, 0.25)]
+    start, moved, blended = (
+        load_file(path / "weights.safetensors")["reduce.weight"].astype(float)
+        for path in (trained.bundle.path, *paths)
+    )
+    assert np.abs(moved - start).max() > 0.01
+    np.testing.assert_allclose(blended, 0.25 * start + 0.75 * moved, atol=1e-3)
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(options, trained, tmp_path, monkeypatch):
     evaluations = []
     dev_figure = SimilarityTask.dev_figure
@@ -121,10 +134,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights(options, trained, tmp_pa
         return dev_figure(*arguments)
 
     monkeypatch.setattr(SimilarityTask, "dev_figure", interrupting)
+    monkeypatch.setattr(loop, "_STEPS_BETWEEN_CHECKPOINTS", 15)
     with pytest.raises(KeyboardInterrupt):
         train(options(tmp_path / "out"))
-    [checkpoint] = tmp_path.glob("out.run-*/checkpoints/checkpoint-*")
-    assert checkpoint.name == "checkpoint-11"
+    saved = sorted(path.name for path in tmp_path.glob("out.run-*/checkpoints/checkpoint-*"))
+    assert saved == ["checkpoint-11", "checkpoint-15"]
     resumed = train(options(tmp_path / "out")).bundle
     name = "weights.safetensors"
     assert resumed.manifest.files[name] == trained.bundle.manifest.files[name]

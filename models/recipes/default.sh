@@ -34,4 +34,4 @@ done >"$work/soft.tsv"
 [ -e "$work/default" ] ||
   jinyi train "$work/soft.tsv" "$recipes"/support/*.tsv --dev "$work/dev.tsv" -o "$work/default" \
     --from "$work/start" --no-rehearse --replay 250000 --contrast 120000 --faq-pairs 6 \
-    --epochs 1 --batch-size 128 --learning-rate 2e-4 --set dropout=0
+    --epochs 1 --batch-size 128 --learning-rate 2e-4 --set dropout=0 --blend 0.15

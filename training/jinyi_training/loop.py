@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
+from transformers import EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from jinyi_training.architectures.base import Example, Trainable
 from jinyi_training.options import Schedule
 
-_STEPS_BETWEEN_CHECKPOINTS = 2000
+_STEPS_BETWEEN_CHECKPOINTS = 500
 
 
 def _fast_bf16() -> bool:
@@ -23,12 +23,31 @@ def _fast_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+class _Sampler(LengthGroupedSampler):
+    """Batches of like length, in an order that a resumed run finds again."""
+
+    def __init__(self, batch_size: int, lengths: list[int], seed: int) -> None:
+        super().__init__(batch_size, lengths=lengths)
+        self._seed = seed
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.generator = torch.Generator().manual_seed(self._seed << 20 | epoch)
+
+
+class _SaveOften(TrainerCallback):
+    """Checkpoints within a long epoch, only to resume from."""
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        control.should_save |= state.global_step % _STEPS_BETWEEN_CHECKPOINTS == 0
+
+
 class _Trainer(Trainer):
     lengths: list[int]
     dev_figure: Callable[[], float]
 
     def _get_train_sampler(self, *_: Any, **__: Any) -> Any:
-        return LengthGroupedSampler(self.args.train_batch_size, lengths=self.lengths)
+        return _Sampler(self.args.train_batch_size, self.lengths, self.args.seed)
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         with self.accelerator.autocast():
@@ -56,10 +75,7 @@ def fit(
     """
     epoch = math.ceil(len(examples) / schedule.batch_size)
     steps = math.ceil(epoch * schedule.epochs)
-    interval = schedule.eval_steps or epoch
-    # A long epoch is saved part-way, at the cost of more evaluations and the patience to match.
-    parts = math.ceil(interval / _STEPS_BETWEEN_CHECKPOINTS)
-    interval = min(steps, math.ceil(interval / parts))
+    interval = min(steps, schedule.eval_steps or epoch)
     arguments = TrainingArguments(
         output_dir=str(checkpoints),
         per_device_train_batch_size=schedule.batch_size,
@@ -104,7 +120,7 @@ def fit(
         data_collator=network.collate,
         train_dataset=data,
         eval_dataset=data,  # Required, but `evaluate` calls dev_figure instead.
-        callbacks=[EarlyStoppingCallback(schedule.patience * parts)],
+        callbacks=[EarlyStoppingCallback(schedule.patience), _SaveOften()],
         optimizers=(optimizer, rates),
     )
     trainer.lengths = [network.length(example) for example in examples]

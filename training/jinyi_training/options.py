@@ -47,6 +47,7 @@ class TrainOptions:
     contrast: int = 0
     replay: int = 0
     rehearse: bool = True
+    blend: float = 0.0
     faq_pairs: int = 8
     transfer: int = 0
     """In distillation, the unlabelled pairs made for each labelled one."""

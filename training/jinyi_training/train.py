@@ -67,6 +67,8 @@ def train(
     log.info(
         "Training on %d examples, %d for dev; checkpoints in %s", len(examples), len(dev), work
     )
+    weights = list(network.parameters()) if options.blend else []
+    starting = [weight.detach().clone() for weight in weights]
     checkpoints = work / "checkpoints"
     fit(
         trainable,
@@ -76,6 +78,8 @@ def train(
         checkpoints,
         options.seed,
     )
+    for weight, first in zip(weights, starting, strict=True):
+        weight.data.lerp_(first, options.blend)
 
     log.info("Exporting, and checking the graphs against PyTorch")
     (folder / MODEL_CARD).write_text(_model_card(options, start, len(examples)), encoding="utf-8")

@@ -79,6 +79,9 @@ def train(
     rehearse: Annotated[
         bool, Option(help="Mix in general questions, so that the --from model stays general.")
     ] = True,
+    blend: Annotated[
+        float, Option(min=0, max=1, help="Mix this share of the starting weights into the result.")
+    ] = 0.0,
     faq_pairs: Annotated[int, Option(min=2, help="Pairs to make for each FAQ phrasing.")] = 8,
     seed: o.Seed = 0,
     text1_column: o.Text1Column = None,
@@ -118,6 +121,7 @@ def train(
         contrast=contrast,
         replay=replay,
         rehearse=rehearse,
+        blend=blend,
         faq_pairs=faq_pairs,
         seed=seed,
         columns=Columns(text1_column, text2_column, label_column, question_column, answer_column),

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from jinyi.bundle import Bundle, Manifest
+from jinyi.evaluation.labelled import texts_of
 from jinyi.models.base import plan
 from jinyi.models.pair import ordered
 from jinyi.tables import Pair
@@ -77,6 +78,13 @@ class Network(Trainable[Example]):
 AnyNetwork = Network[Any]
 
 
+def either_way(examples: Sequence[Pair]) -> list[TextPair]:
+    """Each pair in a random order. The batch is the seed, so a resumed run draws the same."""
+    pairs = texts_of(examples)
+    rng = random.Random(repr(pairs))
+    return [(b, a) if rng.random() < 0.5 else (a, b) for a, b in pairs]
+
+
 class PairNetwork(Network[Pair]):
     """A network whose `logits` has one value for each pair of normalised texts."""
 
@@ -93,9 +101,7 @@ class PairNetwork(Network[Pair]):
         return len(example.text1) + len(example.text2)
 
     def collate(self, examples: Sequence[Pair]) -> dict[str, Tensor]:
-        pairs = ordered([(example.text1, example.text2) for example in examples])
-        if self.training:
-            pairs = [(b, a) if random.random() < 0.5 else (a, b) for a, b in pairs]
+        pairs = either_way(examples) if self.training else ordered(texts_of(examples))
         return self.inputs(pairs) | {"labels": torch.tensor([float(e.label) for e in examples])}
 
     def batches(self, pairs: Sequence[TextPair]) -> Iterator[tuple[list[int], dict[str, Tensor]]]:

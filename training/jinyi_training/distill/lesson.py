@@ -4,7 +4,6 @@ Shapes: B pairs, S tokens, H an encoder's width, A its attention heads.
 """
 
 import math
-import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch.nn import functional
 
 from jinyi.bundle import Calibration
 from jinyi.tables import Pair
-from jinyi_training.architectures.base import PairNetwork, Trainable
+from jinyi_training.architectures.base import PairNetwork, Trainable, either_way
 from jinyi_training.architectures.knowledge_bert import KnowledgeBert
 
 _TEMPERATURE = 2
@@ -75,7 +74,7 @@ class Lesson(Trainable[Pair]):
         return self.student.length(example)
 
     def collate(self, examples: Sequence[Pair]) -> dict[str, Any]:
-        pairs = [(a, b) if random.random() < 0.5 else (b, a) for a, b, *_ in examples]
+        pairs = either_way(examples)
         return {
             "own": self.student.inputs(pairs) | self.student.retrieval_inputs(examples),
             "theirs": self._teacher[0].inputs(pairs),
