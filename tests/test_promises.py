@@ -151,7 +151,7 @@ def test_logs_are_json_with_a_request_id_and_no_user_text(tmp_path):
     assert not [word for word in ("secret", "机密") if word in log.read_text() + metrics]
     lines = log_lines(log)
     assert lines[0]["message"].startswith("serving default@")
-    requests = [line for line in lines if line["message"] == "request"]
+    requests = [line for line in lines if line.get("route", "/ready") != "/ready"]
     assert [line["status"] for line in requests] == [200, 404, 422, 404]
     assert requests[0]["request_id"] == "trace-7"
     assert len({line["request_id"] for line in requests}) == 4
