@@ -45,7 +45,7 @@ SHARES = {"in scope": 0.8, "out of scope": 0.2, "off topic": 0.1}
 # The aim is 95% on other FAQs, so the FAQs that chose the threshold must show more.
 PRECISION = 0.97
 # Too few queries score higher than this for their precision to mean anything.
-HIGHEST_THRESHOLD = 0.8
+HIGHEST_THRESHOLD = 0.85
 OFF_TOPIC_REFUSED = 0.95
 
 app = Typer(help=__doc__, no_args_is_help=True, add_completion=False, rich_markup_mode=None)

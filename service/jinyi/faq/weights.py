@@ -21,19 +21,19 @@ class Weights(NamedTuple):
 WITH_EMBEDDING = Weights(
     signals={
         "lexical": 0.0,
-        "lexical_centre": 3.99,
+        "lexical_centre": 7.61,
         "embedding": 0.0,
-        "embedding_centre": 7.31,
-        "pair": 0.17,
-        "pair_mean": 0.44,
+        "embedding_centre": 7.91,
+        "pair": 0.01,
+        "pair_mean": 0.36,
     },
-    bias=-2.34,
-    answer=0.8,
-    clarify=0.73,
+    bias=-5.24,
+    answer=0.85,
+    clarify=0.67,
 )
 WITHOUT_EMBEDDING = Weights(
-    signals={"lexical": 0.0, "lexical_centre": 8.43, "pair": 0.38, "pair_mean": 0.76},
-    bias=1.14,
-    answer=0.8,
-    clarify=0.59,
+    signals={"lexical": 0.0, "lexical_centre": 13.85, "pair": 0.2, "pair_mean": 0.55},
+    bias=-1.54,
+    answer=0.85,
+    clarify=0.55,
 )
