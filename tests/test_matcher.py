@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 import jinyi
 from jinyi import InputError, Matcher
 from jinyi.models.base import plan, run_all
+from jinyi.tables import read_pairs
 
 
 def test_the_public_surface():
@@ -25,6 +28,14 @@ def test_a_paraphrase_is_similar_and_another_question_is_not(matcher):
         [("怎么改密码", "密码如何修改"), ("怎么改密码", "几点发货")]
     )
     assert different < 0.1 < 0.8 < same
+
+
+def test_the_default_model_reads_each_kind_of_close_pair(matcher):
+    pairs = read_pairs(Path(__file__).parents[1] / "benchmarks" / "data" / "close-pairs-dev.tsv")
+    right = (matcher.score_pairs([p[:2] for p in pairs]) >= 0.5) == [p.label for p in pairs]
+    kinds = np.array([pair.kind for pair in pairs])
+    assert right.mean() >= 0.92
+    assert min(right[kinds == kind].mean() for kind in set(kinds)) >= 0.75
 
 
 def test_similar_is_score_at_least_threshold(matcher):
