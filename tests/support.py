@@ -73,7 +73,7 @@ def serving(models, **settings):
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
-        wait_until(lambda: server.started)
+        wait_until(lambda: server.started and not app.state.faqs.warming)
         with client_for(server.servers[0].sockets[0].getsockname()[1]) as client:
             yield client
     finally:
