@@ -36,7 +36,6 @@ def evaluate(
     from jinyi.evaluation.labelled import labels_of, normalized_pairs, scores_of
     from jinyi.evaluation.metrics import curve, measure, threshold_for
     from jinyi.evaluation.report import render_report
-    from jinyi.matcher import Matcher
     from jinyi.models import load_model
     from jinyi.models.entities import EntityModel
     from jinyi.models.pair import PairModel
@@ -51,12 +50,11 @@ def evaluate(
         _evaluate_entities(loaded, files)
         return
     assert isinstance(loaded, PairModel)
-    matcher = Matcher(loaded)
-    threshold = matcher.threshold if threshold is None else threshold
+    threshold = loaded.bundle.manifest.threshold if threshold is None else threshold
     by_file = {str(path): normalized_pairs(path, columns, label_range) for path in files}
     pairs = [pair for file_pairs in by_file.values() for pair in file_pairs]
     with o.progress_bar("Scoring", len(pairs)) as advance:
-        scores, labels = scores_of(matcher.model, pairs, advance), labels_of(pairs)
+        scores, labels = scores_of(loaded, pairs, advance), labels_of(pairs)
 
     sources = np.repeat(list(by_file), [len(file_pairs) for file_pairs in by_file.values()])
     subsets = {name: sources == name for name in by_file}
@@ -76,7 +74,7 @@ def evaluate(
         result = found and f"threshold {found[0]}, recall {found[1]:.2%}"
         print(f"Precision {wanted:.1%}: {result or 'no threshold reaches it'}")
     if report:
-        page = render_report(matcher.name, pairs, scores, threshold, rows)
+        page = render_report(loaded.bundle.id, pairs, scores, threshold, rows)
         report.write_text(page, encoding="utf-8")
 
 

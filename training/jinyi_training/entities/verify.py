@@ -3,7 +3,6 @@
 import logging
 import random
 from collections.abc import Sequence
-from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from jinyi.errors import BundleError
 from jinyi.models.entities import tag_shares
 from jinyi.text.characters import Window
 from jinyi_training.architectures.ner import Ner
-from jinyi_training.similarity.verify import cuda_graph_on_cpu
+from jinyi_training.graphs.checks import cuda_gap, engines, run_in_batches
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +36,9 @@ def verify_entities(network: Ner, bundle: Bundle, texts: Sequence[str]) -> list[
     extremes = ["好", "问" * network.spec.window]
     parts = network.windows(extremes + random.Random(0).sample(texts, min(len(texts), _INT8_TEXTS)))
     expected = tag_shares(np.concatenate(network.emissions(parts)))
-    cpu, cuda = Engine(bundle.path / bundle.manifest.graphs.cpu, "cpu"), cuda_graph_on_cpu(bundle)
+    cpu, cuda = engines(bundle)
 
-    half = _shares(network, cuda, parts[:_FP16_WINDOWS])
-    gap = np.abs(half - expected[: len(half)]).max()
-    if not gap <= FP16_TOLERANCE:
-        raise BundleError(
-            f"export failed: the CUDA graph is up to {gap:.4f} from PyTorch, "
-            f"and {FP16_TOLERANCE} is allowed"
-        )
+    gap = cuda_gap(_shares(network, cuda, parts[:_FP16_WINDOWS]), expected, FP16_TOLERANCE)
     found = _shares(network, cpu, parts)
     chosen = expected[np.arange(len(found)), found.argmax(axis=1)]
     agreement = np.mean(chosen > expected.max(axis=1) - _TIE)
@@ -63,9 +56,4 @@ def verify_entities(network: Ner, bundle: Bundle, texts: Sequence[str]) -> list[
 
 
 def _shares(network: Ner, engine: Engine, parts: Sequence[Window]) -> NDArray[np.float64]:
-    emissions, done = [], 0
-    sizes = cycle(_BATCH_SIZES)
-    while batch := parts[done : done + next(sizes)]:
-        emissions.append(engine.run(network.encoder.encode(batch))[0])
-        done += len(batch)
-    return tag_shares(np.concatenate(emissions))
+    return tag_shares(run_in_batches(engine, network.encoder.encode, parts, _BATCH_SIZES))

@@ -3,18 +3,17 @@
 import logging
 import random
 from collections.abc import Sequence
-from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jinyi.bundle import Bundle, Calibration, Check
-from jinyi.engine import Engine
+from jinyi.engine import Engine, Feed
 from jinyi.errors import BundleError
 from jinyi.models.pair import calibrated, ordered
 from jinyi.text.encoding import TextPair
 from jinyi_training.architectures.base import PairNetwork
-from jinyi_training.graphs.bert import STAND_IN
+from jinyi_training.graphs.checks import cuda_gap, engines, run_in_batches
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +34,6 @@ _CHECKS = [
 ]
 
 
-def cuda_graph_on_cpu(bundle: Bundle) -> Engine:
-    """The CUDA graph, with CPU attention swapped in if it is a packed one."""
-    name = bundle.manifest.graphs.cuda
-    stand_in = bundle.path / name.replace(".cuda.", f".{STAND_IN}.")
-    return Engine(stand_in if stand_in.exists() else bundle.path / name, "cpu")
-
-
 def verify_pairs(network: PairNetwork, bundle: Bundle, pairs: Sequence[TextPair]) -> list[Check]:
     """Raise BundleError if either graph disagrees; otherwise return the start-up checks."""
     window = bundle.manifest.text.window
@@ -49,14 +41,10 @@ def verify_pairs(network: PairNetwork, bundle: Bundle, pairs: Sequence[TextPair]
     pairs = _CHECKS + extremes + random.Random(0).sample(pairs, min(len(pairs), _INT8_PAIRS))
     expected = calibrated(network.predict(pairs), Calibration())
 
-    cuda = _scores(network, cuda_graph_on_cpu(bundle), pairs[:_FP16_PAIRS])
-    gap = np.abs(cuda - expected[:_FP16_PAIRS]).max()
-    if not gap <= FP16_TOLERANCE:
-        raise BundleError(
-            f"export failed: the CUDA graph is up to {gap:.4f} from PyTorch, "
-            f"and {FP16_TOLERANCE} is allowed"
-        )
-    cpu = _scores(network, Engine(bundle.path / bundle.manifest.graphs.cpu, "cpu"), pairs)
+    cpu_graph, cuda_graph = engines(bundle)
+    cuda = _scores(network, cuda_graph, pairs[:_FP16_PAIRS])
+    gap = cuda_gap(cuda, expected, FP16_TOLERANCE)
+    cpu = _scores(network, cpu_graph, pairs)
     agreement = np.mean(((cpu >= 0.5) == (expected >= 0.5)) | (np.abs(cpu - expected) < _TIE))
     if not (agreement >= INT8_AGREEMENT and np.isfinite(cpu).all()):
         raise BundleError(
@@ -72,8 +60,7 @@ def verify_pairs(network: PairNetwork, bundle: Bundle, pairs: Sequence[TextPair]
 
 
 def _scores(network: PairNetwork, engine: Engine, pairs: Sequence[TextPair]) -> NDArray[np.float64]:
-    logits: list[float] = []
-    sizes = cycle(_BATCH_SIZES)
-    while batch := pairs[len(logits) : len(logits) + next(sizes)]:
-        logits += engine.run(network.encoder.encode(ordered(batch)).feed)[0].tolist()
-    return calibrated(np.array(logits), Calibration())
+    def encode(batch: Sequence[TextPair]) -> Feed:
+        return network.encoder.encode(ordered(batch)).feed
+
+    return calibrated(run_in_batches(engine, encode, pairs, _BATCH_SIZES), Calibration())
