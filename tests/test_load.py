@@ -22,10 +22,11 @@ class Gated(PairModel):
         self.gate = threading.Event()
         self.started = []
         self.broken = False
+        self.fault = ValueError
 
     def encode(self, items):
         if any("poison" in first for first, _ in items):
-            raise ValueError("poison")
+            raise self.fault("poison")
         return super().encode(items)
 
     def run(self, batch):
@@ -122,7 +123,10 @@ def test_work_for_a_client_that_has_gone_is_dropped(rig):
     assert rig.model.started == [["first"], ["next"]]
 
 
-def test_a_text_that_cannot_be_encoded_fails_alone(rig):
+# A panic in a Rust library is a BaseException.
+@pytest.mark.parametrize("fault", [ValueError, BaseException])
+def test_a_text_that_cannot_be_encoded_fails_alone(rig, fault):
+    rig.model.fault = fault
     replies = [rig.send(text) for text in ("one", "poison", "two")]
     rig.await_depth(3)
     rig.model.gate.set()

@@ -173,19 +173,24 @@ class Scheduler:
                 items = [[job.items[number] for number in numbers] for job, numbers in parts]
                 self._observer.queue_changed(lane.name, lane.depth)
             if parts:
-                self._process(model, parts, items)
+                self._process(model, lane, parts, items)
 
-    def _process(self, model: AnyRunnable, parts: list[_Part], items: list[list[Any]]) -> None:
+    def _process(
+        self, model: AnyRunnable, lane: _Lane, parts: list[_Part], items: list[list[Any]]
+    ) -> None:
         started = time.perf_counter()
         try:
-            batch = model.encode([item for part in items for item in part])
-        except Exception as error:
+            # NumPy gives up the interpreter lock at each step, and a busy event loop is slow to
+            # hand it back. Holding up new submissions gets a short batch to its core sooner.
+            with self._changed if lane is self._chat else contextlib.nullcontext():
+                batch = model.encode([item for part in items for item in part])
+        except BaseException as error:
             if len(parts) == 1:
                 self._fail(parts, error)
             else:
                 # One request's text must not fail the others that shared its batch.
                 for part, part_items in zip(parts, items, strict=True):
-                    self._process(model, [part], [part_items])
+                    self._process(model, lane, [part], [part_items])
             return
         encoded = time.perf_counter()
         try:
@@ -193,7 +198,7 @@ class Scheduler:
             waited = started - min(job.since for job, _ in parts)
             timings = Timings(waited, encoded - started, time.perf_counter() - encoded)
             self._observer.batch_done(model, batch, results, timings)
-        except Exception as error:
+        except BaseException as error:
             self.failing.add(model)
             self._fail(parts, error)
             return
@@ -209,8 +214,11 @@ class Scheduler:
                 with contextlib.suppress(InvalidStateError):  # Cancelled meanwhile.
                     job.future.set_result(job.results)
 
-    def _fail(self, parts: list[_Part], error: Exception) -> None:
+    def _fail(self, parts: list[_Part], error: BaseException) -> None:
         log.error("a batch failed", exc_info=error)
+        if not isinstance(error, Exception):
+            # A panic in a Rust library, which callers would not catch.
+            error = RuntimeError(type(error).__name__)
         for job, _ in parts:
             with contextlib.suppress(InvalidStateError):  # Cancelled, or another part failed.
                 job.future.set_exception(error)
