@@ -26,6 +26,27 @@ def test_a_request_chooses_the_threshold_and_names_the_model_either_way(client, 
         assert (reply["similar"], reply["threshold"], reply["model"]) == (False, 1, matcher.name)
 
 
+@pytest.mark.parametrize("path", ["/similarity", "/similarity/batch", "/v2/rerank"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        json.dumps(PAIR),
+        json.dumps(PAIR | {"threshold": "1"}),
+        json.dumps(PAIR | {"model": "other"}),
+        json.dumps({"inputs": {"source_sentence": "退款"}}),
+        json.dumps({"query": "退款", "documents": ["发票", {"text": 1}]}),
+        json.dumps({"query": "退款", "candidates": ["发票"]}),
+        *["", "null", "[]", "1", '"a"', "{", "{}"],
+    ],
+)
+def test_the_direct_call_and_fastapi_give_the_same_reply(client, path, body):
+    direct, routed = (
+        client.post(path, content=body, headers={"Content-Type": kind, "X-Request-ID": "1"})
+        for kind in ("application/json", "Application/JSON")
+    )
+    assert (direct.status_code, direct.json()) == (routed.status_code, routed.json())
+
+
 def test_a_batch_keeps_order_and_ids(client):
     pairs = [PAIR | {"id": "a"}, {"text1": "退" * 50, "text2": "好", "id": 0}, PAIR]
     results = client.post("/similarity/batch", json={"pairs": pairs}).json()["results"]

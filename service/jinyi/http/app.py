@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from jinyi.errors import JinyiError
 from jinyi.http.access import OPEN_PATHS
+from jinyi.http.direct import Direct
 from jinyi.http.faq_service import FaqService
 from jinyi.http.gateway import Gateway
 from jinyi.http.routes import entities, faqs, page, rerank, similarity, status
@@ -60,6 +61,7 @@ def create_app(settings: Settings, models: Sequence[AnyModel] | None = None) -> 
     )
     app.state.service = service
     app.state.faqs = faq_service
+    app.add_middleware(Direct, routers=[similarity.router, rerank.router])
     app.add_middleware(Gateway, service=service)
     for routes in (similarity, faqs, rerank, entities, status, page):
         app.include_router(routes.router)

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import random
 import re
-import secrets
 import time
 
 from starlette.datastructures import Headers
@@ -47,7 +47,8 @@ class Gateway:
         started = time.perf_counter()
         headers = Headers(scope=scope)
         given = headers.get("x-request-id", "")
-        request_id = given if _SAFE_ID.fullmatch(given) else secrets.token_hex(8)
+        # An id is no secret, and asking the system for randomness gives up the interpreter lock.
+        request_id = given if _SAFE_ID.fullmatch(given) else random.randbytes(8).hex()
         logs.request_id.set(request_id)
         status = 0
         body = bytearray()
