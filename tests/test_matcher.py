@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from hypothesis import strategies as st
 
 import jinyi
 from jinyi import InputError, Matcher
+from jinyi.models import base
 from jinyi.models.base import plan, run_all
+from jinyi.models.pair import PairModel
 from jinyi.tables import read_pairs
 
 
@@ -59,6 +62,24 @@ def test_pairs_may_be_any_iterable(matcher):
 def test_a_bad_pair_is_named(matcher, bad):
     with pytest.raises(InputError, match=r"^pairs\[1\]"):
         matcher.score_pairs([("a", "b"), bad])
+
+
+def test_a_large_model_spreads_a_lone_pair_over_idle_cores(matcher, monkeypatch):
+    model = PairModel(matcher.model.bundle, "cpu")
+    model.use_idle_cores(2)
+    assert model.engine._lone_session is model.engine._session
+    monkeypatch.setattr(base, "_SPREAD_BYTES", range(2**40))
+    model.use_idle_cores(2)
+    session = model.engine._lone_session = Mock(wraps=model.engine._lone_session)
+    assert session.get_session_options().intra_op_num_threads == 2
+
+    pair = "怎么改密码", "密码如何修改"
+    assert Matcher(model).score(*pair) == pytest.approx(matcher.score(*pair), abs=1e-4)
+    assert session.run.call_count == 1
+    Matcher(model).score_pairs([pair, pair])
+    model.engine._running.add(0)  # Another thread's run.
+    Matcher(model).score(*pair)
+    assert session.run.call_count == 1
 
 
 def test_an_unknown_device_is_refused():

@@ -34,6 +34,7 @@ class Matcher:
         model = load_model(path, device)
         if not isinstance(model, PairModel):
             raise BundleError(f"{model.bundle.name} finds entities; it does not score pairs")
+        model.use_idle_cores(model.streams)
         return cls(model)
 
     @property

@@ -33,6 +33,8 @@ def load_models(settings: Settings) -> list[AnyModel]:
     names = [model.name for model in models]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two bundles are named {repeated[0]}: rename one of the folders")
+    for model in models:
+        model.use_idle_cores(model.streams // settings.workers)
     # FAQ matching's graph is opened now, while the files are still the ones that were verified.
     for model in [model for model in models if isinstance(model, PairModel)][:1]:
         _ = model.embedder

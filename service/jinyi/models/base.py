@@ -19,6 +19,11 @@ Result = TypeVar("Result")
 _CHECK_TOLERANCE = 0.1
 # Below this, handing work to another thread costs more than it saves.
 _SMALLEST_SHARE = 96
+# A smaller model gains little from more threads, and a larger one is too large to load twice.
+_SPREAD_BYTES = range(32 * 2**20, 512 * 2**20)
+_MOST_LONE_THREADS = 4
+# With no request waiting behind them, larger batches are a little faster.
+_SMALLEST_OFFLINE_BUDGET = 2048
 
 
 class Runnable(Protocol[Item, Batch, Result]):
@@ -61,7 +66,8 @@ def run_all(
     def process(numbers: list[int]) -> list[Result]:
         return model.run(model.encode([items[number] for number in numbers]))
 
-    batches = plan([model.cost(item) for item in items], model.budget, model.streams)
+    budget = max(model.budget, _SMALLEST_OFFLINE_BUDGET)
+    batches = plan([model.cost(item) for item in items], budget, model.streams)
     results: list[Any] = [None] * len(items)
     pool = ThreadPoolExecutor(model.streams)
     try:
@@ -100,6 +106,13 @@ class Model(ABC, Generic[Item, Batch, Result]):
     @abstractmethod
     def probe(self, texts: Sequence[str]) -> list[float]:
         """The graph's uncalibrated output for one stored check, as values from 0 to 1."""
+
+    def use_idle_cores(self, cores: int) -> None:
+        """Share a lone item among the cores, if the model is large enough to gain by it."""
+        files = self.bundle.manifest.files
+        size = sum(file.size for name, file in files.items() if name.endswith(".safetensors"))
+        if self.provider == "cpu" and cores > 1 and size in _SPREAD_BYTES:
+            self.engine.spread(min(cores, _MOST_LONE_THREADS))
 
     def verified(self) -> Self:
         for check in self.bundle.manifest.checks:

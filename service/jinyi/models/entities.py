@@ -88,7 +88,7 @@ class EntityModel(Model[Window, WindowBatch, Emissions]):
         return WindowBatch(self._encoder.encode(items), [item.tagged for item in items])
 
     def run(self, batch: WindowBatch, /) -> list[Emissions]:
-        emissions = self.engine.run(batch.feed)[0]
+        emissions = self.engine.run(batch.feed, lone=len(batch.tagged) == 1)[0]
         if not np.isfinite(emissions).all():
             raise EngineError("inference failed: the model gave NaN or infinity")
         return np.split(emissions, np.cumsum(batch.tagged[:-1], dtype=np.int64))

@@ -85,7 +85,7 @@ class PairModel(Model[TextPair, PairBatch, Scored]):
         return PairBatch(pairs, self.encoder.encode(pairs))
 
     def logits(self, batch: PairBatch) -> NDArray[np.float32]:
-        logits: NDArray[np.float32] = self.engine.run(batch.encoded.feed)[0]
+        logits: NDArray[np.float32] = self.engine.run(batch.encoded.feed, len(batch.pairs) == 1)[0]
         if np.isnan(logits).any():
             raise EngineError("inference failed: the model gave NaN")
         return logits
