@@ -16,10 +16,15 @@ _MARK_RUN = regex.compile(rf"[\p{{M}}\uff9e\uff9f]{{{_MOST_MARKS + 1}}}")
 _to_simplified = opencc.OpenCC("t2s").convert
 
 
+def _visible(text: str) -> str:
+    # By default regex gives up the interpreter lock, and getting it back takes far longer.
+    return str(_INVISIBLE.sub("", text, concurrent=False))
+
+
 def normalize(text: str) -> str:
     """NFKC, case folding, simplified script, and no invisible characters or outer white space."""
     # Removed first, because an invisible character keeps its neighbours from composing.
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    text = unicodedata.normalize("NFKC", _visible(text))
     if (folded := text.casefold()) != text:
         text = unicodedata.normalize("NFKC", folded)
     return str(_to_simplified(text)).strip()
@@ -39,7 +44,7 @@ def checked(text: object, field: str, limit: int = MAX_CHARACTERS) -> str:
         raise InputError(
             f"{field} has a lone surrogate (half an emoji?) at position {error.start}", field=field
         ) from None
-    if len(text) > _MOST_MARKS and _MARK_RUN.search(_INVISIBLE.sub("", text)):
+    if len(text) > _MOST_MARKS and _MARK_RUN.search(_visible(text), concurrent=False):
         raise InputError(f"{field} has over {_MOST_MARKS} combining marks in a row", field=field)
     if normal := normalize(text):
         return normal

@@ -21,7 +21,8 @@ def pack(ids: NDArray[np.int64], lengths: NDArray[np.int64]) -> dict[str, NDArra
         "positions": cells[: len(ids)] % len(columns),  # [T]
         "starts": bounds[:-1],  # [B] each sequence's first token
         "mask": mask.astype(np.int32),  # [B, S]
-        "grid": ((bounds[:-1, None] + columns) * mask).astype(np.int32),  # [B, S] a cell's token
+        # [B, S] a cell's token. Padding repeats the first, so a maximum needs no mask.
+        "grid": (bounds[:-1, None] + columns * mask).astype(np.int32),
         "cells": cells[: len(ids)],  # [T] a token's cell
         "token_offset": cells.reshape(mask.shape),  # [B, S] for PackedMultiHeadAttention
         "bounds": bounds,  # [B + 1] for PackedMultiHeadAttention
@@ -38,9 +39,11 @@ def overlap(ids: NDArray[np.int64], texts: NDArray[np.int64]) -> NDArray[np.int6
     real = texts >= 0
     # Special tokens all read as 0, so that two texts agree on where a text starts and ends.
     plain = np.where(real, ids + 1, 0)
-    # Keys are token, next token, text: 20, 20 and 22 bits. The other text differs in the last bit.
-    singles = plain << 22 | texts & 0x3FFFFF
-    doubles = plain[:-1] << 42 | plain[1:] << 22 | np.maximum(texts[:-1], texts[1:]) & 0x3FFFFF
+    # Keys are pair, next token, token and side: 23, 20, 20 and 1 bits. With the pair first they
+    # are nearly in order, which makes the search several times as fast.
+    places = texts >> 1 << 41 | texts & 1
+    singles = places | plain << 1
+    doubles = np.maximum(places[:-1], places[1:]) | plain[1:] << 21 | plain[:-1] << 1
     state = 1 + _has_twin(singles).astype(np.int64)
     shared = _has_twin(doubles)
     state[1:] += shared

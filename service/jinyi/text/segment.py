@@ -1,6 +1,7 @@
 """Words, by jieba's dictionary and algorithm (through its Rust port) and a user dictionary."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -30,7 +31,7 @@ class Segmenter:
         return self._cut(text)
 
     def words(self, text: str) -> list[str]:
-        return [word for word in self._cut(text) if not word.isspace()]
+        return list(filterfalse(str.isspace, self._cut(text)))
 
 
 def stored_user_dict(folder: Path) -> list[str]:
