@@ -9,11 +9,12 @@ from safetensors.torch import load_file
 from jinyi import Matcher
 from jinyi.bundle import TOKENIZER, Bundle
 from jinyi.errors import InputError
+from jinyi.models import load_model
 from jinyi.text.tokens import Tokens
 from jinyi_training.architectures import backbone
 from jinyi_training.architectures.knowledge_bert import KnowledgeBert
 from jinyi_training.options import TrainOptions
-from support import toy_pairs, toy_vocabulary
+from support import TOPICS, toy_pairs, toy_vocabulary
 
 SIZES = {
     "hidden_size": 16,
@@ -84,6 +85,21 @@ def test_other_encoders_train_export_and_continue(family, jinyi, pairs_file, tmp
     options = TrainOptions([pairs_file], tmp_path / "next")
     continued = KnowledgeBert.create(folder, options, Bundle.open(output), toy_pairs())
     np.testing.assert_allclose(continued.predict(PAIRS), together, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["albert", "xlm-roberta"])
+def test_other_encoders_tag_entities(family, jinyi, tmp_path):
+    data, output = tmp_path / "tags.tsv", tmp_path / "tagger"
+    rows = (f"请问{topic}{'吗' * n}\tO O B-X I-X{' O' * n}\n" for topic in TOPICS for n in range(5))
+    data.write_text("".join(rows), encoding="utf-8")
+    source = make_backbone(tmp_path / family, family)
+    flags = "--arch", "ner", "--epochs", 20, "--learning-rate", 0.01, "--eval-steps", 100
+    jinyi("train", data, "-o", output, "--backbone", source, *flags)
+
+    model = load_model(output, "cpu")
+    assert model.find(["请问退款吗", "请问发票"]) == [[("X", 2, 4)]] * 2
+    ids = model.encode(model.windows("退款,")).feed["ids"]
+    assert len(set(ids)) == 5
 
 
 def test_bert_keeps_the_packed_graph(jinyi, pairs_file, tiny_backbone, tmp_path):

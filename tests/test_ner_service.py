@@ -13,7 +13,7 @@ import torch
 from safetensors.numpy import load_file
 
 from jinyi.bundle import Bundle
-from jinyi.errors import BundleError, InputError
+from jinyi.errors import BundleError
 from jinyi.evaluation.tagged import read_tagged
 from jinyi.lexicon import write_lexicon
 from jinyi.models import load_model
@@ -229,16 +229,3 @@ def test_a_model_without_a_lexicon_exports_too(jinyi, tiny_backbone, folder, tmp
     head = load_file(tmp_path / "plain" / "weights.safetensors")["output.weight"]
     assert head.shape == (5, config["encoder"]["hidden_size"])
     assert len(load_model(tmp_path / "plain", "cpu").find(["发票" * 100, "好"])) == 2
-
-
-def test_a_backbone_that_is_not_bert_is_refused(tiny_backbone, tmp_path):
-    from transformers import AlbertConfig, AlbertModel, AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(tiny_backbone)
-    tokenizer.save_pretrained(tmp_path / "albert")
-    sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
-    AlbertModel(AlbertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(
-        tmp_path / "albert"
-    )
-    with pytest.raises(InputError, match="model_type is albert"):
-        created(tmp_path, None, [], backbone=str(tmp_path / "albert"))

@@ -51,6 +51,7 @@ class TrainOptions:
     faq_pairs: int = 8
     transfer: int = 0
     """In distillation, the unlabelled pairs made for each labelled one."""
+    early_exit: bool = True
     seed: int = 0
     columns: Columns = field(default_factory=Columns)
     label_range: tuple[float, float] | None = None

@@ -40,6 +40,12 @@ class Task(ABC, Generic[Example]):
     def verify(self, network: Any, bundle: Bundle, examples: Sequence[Example]) -> Manifest:
         """Fail unless the graphs agree with PyTorch. Returns the manifest with its checks."""
 
+    def add_exits(
+        self, network: Any, bundle: Bundle, samples: Sequence[Example], dev: Sequence[Example]
+    ) -> Manifest:
+        """Let the verified CPU graph skip layers for easy inputs, if the model allows it."""
+        return bundle.manifest
+
     def calibrate(self, network: Any, bundle: Bundle, dev: Sequence[Example]) -> Manifest:
         return bundle.manifest
 

@@ -83,7 +83,7 @@ def train(
 
     log.info("Exporting, and checking the graphs against PyTorch")
     (folder / MODEL_CARD).write_text(_model_card(options, start, len(examples)), encoding="utf-8")
-    bundle = export(network, output, examples, dev)
+    bundle = export(network, output, examples, dev, options.early_exit)
     shutil.rmtree(work)
     return Outcome(bundle, len(dev), before, task.figures(bundle, dev))
 

@@ -23,6 +23,9 @@ Lexicon = Annotated[
 Contrast = Annotated[
     int, Option(min=0, help="Add this many pairs made by small edits to your sentences.")
 ]
+EarlyExit = Annotated[
+    bool, Option(help="On CPU, let a pair skip BERT's later layers once its score is settled.")
+]
 BatchSize = Annotated[int | None, Option(min=1)]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of the architecture.")
@@ -83,6 +86,7 @@ def train(
         float, Option(min=0, max=1, help="Mix this share of the starting weights into the result.")
     ] = 0.0,
     faq_pairs: Annotated[int, Option(min=2, help="Pairs to make for each FAQ phrasing.")] = 8,
+    early_exit: EarlyExit = True,
     seed: o.Seed = 0,
     text1_column: o.Text1Column = None,
     text2_column: o.Text2Column = None,
@@ -123,6 +127,7 @@ def train(
         rehearse=rehearse,
         blend=blend,
         faq_pairs=faq_pairs,
+        early_exit=early_exit,
         seed=seed,
         columns=Columns(text1_column, text2_column, label_column, question_column, answer_column),
         label_range=label_range,
@@ -134,6 +139,7 @@ def export(
     files: o.Files,
     output: o.OutputFolder,
     model: o.ModelOption = "default",
+    early_exit: EarlyExit = True,
     text1_column: o.Text1Column = None,
     text2_column: o.Text2Column = None,
     label_column: o.LabelColumn = None,
@@ -146,5 +152,7 @@ def export(
     from jinyi_training.options import TrainOptions
 
     columns = Columns(text1_column, text2_column, label_column)
-    options = TrainOptions(files, output, columns=columns, label_range=label_range)
+    options = TrainOptions(
+        files, output, early_exit=early_exit, columns=columns, label_range=label_range
+    )
     print(f"Wrote {export_again(Bundle.open(model), options).id}")

@@ -57,7 +57,9 @@ class CharacterEncoder:
         self._id = lru_cache(maxsize=2**14)(self._look_up)
 
     def _look_up(self, character: str) -> int:
-        [index], _ = self._tokens.ids(character)
+        ids = self._tokens.spans(character)[0] or [self._tokens.unknown]
+        # SentencePiece may put a piece of its own, which marks a word's start, before it.
+        index = next((index for index in ids if self._tokens.readable([index])), ids[-1])
         # In training data most unknown characters are rare ones in names. A space or an emoji
         # must not look like them, and reads as a pause instead.
         separates = character.isspace() or unicodedata.category(character).startswith("S")

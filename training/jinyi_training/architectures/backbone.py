@@ -82,7 +82,7 @@ def _obstacle(encoder: Any, tokenizer: Any) -> str | None:
         return f"its tokenizer has {tokenizer.vocab_size} tokens and its model {config.vocab_size}"
     if str(getattr(config, "position_embedding_type", "")).startswith("relative_key"):
         return "transformers ignores its relative position embeddings"
-    if _packs(config):
+    if packs(config):
         return None
     ids = torch.arange(5, 13).expand(2, -1)
     mask = torch.tensor([[1] * 4 + [0] * 4, [1] * 8])
@@ -96,7 +96,7 @@ def _obstacle(encoder: Any, tokenizer: Any) -> str | None:
     return None
 
 
-def _packs(config: Any) -> bool:
+def packs(config: Any) -> bool:
     """Whether the packed graph computes this model."""
     return bool(
         config.model_type == "bert"
@@ -112,7 +112,7 @@ def write_graphs(
     heads: Mapping[str, tuple[Callable[[PackedBert], None], Sequence[Feed]]],
 ) -> dict[str, Graphs]:
     """Each head's graphs, as for `write_packed`: packed for BERT, padded for any other encoder."""
-    if _packs(encoder.config):
+    if packs(encoder.config):
         return write_packed(folder, encoder.config, heads)
     return write_padded(folder, encoder, {name: head for name, (head, _) in heads.items()})
 

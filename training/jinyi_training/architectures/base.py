@@ -21,6 +21,7 @@ from jinyi.text.encoding import PairEncoder, TextPair
 from jinyi_training.options import Schedule, TrainOptions
 
 WEIGHTS = "weights.safetensors"
+EXITS = "exits.safetensors"
 CONFIG = "config.json"
 
 Example = TypeVar("Example")

@@ -22,7 +22,7 @@ from jinyi.text.encoding import TextPair
 from jinyi.text.packing import OVERLAP_STATES
 from jinyi.text.subword import SubwordEncoder
 from jinyi_training.architectures import backbone
-from jinyi_training.architectures.base import CONFIG, WEIGHTS, PairNetwork
+from jinyi_training.architectures.base import CONFIG, EXITS, WEIGHTS, PairNetwork
 from jinyi_training.graphs.bert import PackedBert
 from jinyi_training.graphs.general import states as encoder_states
 from jinyi_training.options import Schedule, TrainOptions, parse_settings
@@ -89,7 +89,9 @@ class KnowledgeBert(PairNetwork):
         backbone.store_knowledge(folder, options, start)
         if start:
             old = Config.model_validate_json((start.path / CONFIG).read_bytes())
-            shutil.copyfile(start.path / TOKENIZER, folder / TOKENIZER)
+            for name in (TOKENIZER, EXITS):
+                if (start.path / name).exists():
+                    shutil.copyfile(start.path / name, folder / name)
             bert, classifier = backbone.untrained(old.encoder), None
             window, values = old.window, old.settings.model_dump()
         else:
@@ -205,7 +207,7 @@ class KnowledgeBert(PairNetwork):
         graphs = backbone.write_graphs(
             folder,
             self.bert,
-            {"pair": (self._pair_graph, feeds), "embedding": (self._embedding_graph, singles)},
+            {"pair": (self.pair_graph, feeds), "embedding": (self._embedding_graph, singles)},
         )
         return Manifest(
             architecture="knowledge-bert",
@@ -214,7 +216,7 @@ class KnowledgeBert(PairNetwork):
             embedding_graphs=graphs["embedding"],
         )
 
-    def _pair_graph(self, g: PackedBert) -> None:
+    def pair_graph(self, g: PackedBert) -> None:
         """`forward`, in ONNX."""
         first = g.encode(overlap=self.overlap is not None, first_only=True)
         parts = [g.float_dense("reduce", first)]

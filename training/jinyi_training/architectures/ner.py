@@ -28,7 +28,8 @@ from jinyi_training.architectures import backbone
 from jinyi_training.architectures.base import CONFIG, WEIGHTS, Network
 from jinyi_training.architectures.crf import Crf
 from jinyi_training.entities.data import normal_tags
-from jinyi_training.graphs.bert import PackedBert, write_packed
+from jinyi_training.graphs.bert import PackedBert
+from jinyi_training.graphs.general import states
 from jinyi_training.options import Schedule, TrainOptions, parse_settings
 
 WORD_WIDTH = 200
@@ -85,12 +86,8 @@ class Ner(Network[Tagged]):
             bert = backbone.untrained(stored["encoder"])
         else:
             raise InputError(f"--from {start.name}: it has no pretrained encoder; give --backbone")
-        if bert.config.model_type != "bert" or bert.config.hidden_act != "gelu":
-            raise InputError(
-                "--arch ner needs an encoder with BERT's architecture and GELU, such as BERT, "
-                f"Chinese RoBERTa or MacBERT; this one's model_type is {bert.config.model_type}"
-            )
-        largest = bert.config.max_position_embeddings - 2
+        # Two special tokens, and RoBERTa's two reserved positions.
+        largest = bert.config.max_position_embeddings - 4
         if options.window and options.window > largest:
             raise InputError(f"--window can be at most {largest} with this backbone")
         types = sorted({entity.type for example in examples for entity in example.entities})
@@ -154,8 +151,7 @@ class Ner(Network[Tagged]):
         labels: Tensor | None = None,  # [texts, characters]
         lengths: Tensor | None = None,  # [texts]
     ) -> dict[str, Tensor]:
-        states = self.bert(input_ids=ids, token_type_ids=types, attention_mask=mask)
-        fused = states.last_hidden_state.flatten(0, 1).index_select(0, cells)  # [N, H]
+        fused = states(self.bert, ids, types, mask).flatten(0, 1).index_select(0, cells)  # [N, H]
         if self.project:
             fused = torch.cat([fused, self.project(words)], dim=1)  # [N, H + 200]
         logits = self.output(self.dropout(fused)).float()  # [N, K]
@@ -183,7 +179,7 @@ class Ner(Network[Tagged]):
     def write_graphs(self, folder: Path, samples: Sequence[Tagged]) -> Manifest:
         parts = self.windows([sample.text for sample in samples])
         feeds = [self.encoder.encode(parts[n : n + 16]) for n in range(0, len(parts), 16)]
-        graphs = write_packed(folder, self.bert.config, {"entities": (self._graph, feeds)})
+        graphs = backbone.write_graphs(folder, self.bert, {"entities": (self._graph, feeds)})
         return Manifest(
             architecture="ner",
             task="entities",

@@ -1,6 +1,6 @@
 """BERT on packed tokens: hidden states are [T, H], with no padding.
 
-One builder makes every variant. They differ only in precision and in the attention node.
+One builder makes every variant. They differ only in precision and in attention.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,13 +23,25 @@ STAND_IN = "stand-in"
 _GELU_ZERO = 24
 _LOWEST_GELU_PEAK = 1.7
 
+_LAYOUT: dict[str, list[str | int]] = {
+    "mask": ["B", "S"],
+    "grid": ["B", "S"],
+    "cells": ["T"],
+    "starts": ["B"],
+    "token_offset": ["B", "S"],
+    "bounds": ["B+1"],
+}
+
 Precision = Literal["int8", "float16", "float32"]
 
 
 class PackedBert(Graph):
-    def __init__(self, folder: Path, config: Any, precision: Precision, cuda: bool) -> None:
+    def __init__(
+        self, folder: Path, config: Any, precision: Precision, cuda: bool, *more_weights: Path
+    ) -> None:
         self._int8 = precision == "int8"
-        super().__init__(folder / WEIGHTS, *([folder / INT8_WEIGHTS] if self._int8 else []))
+        int8_weights = [folder / INT8_WEIGHTS] if self._int8 else []
+        super().__init__(folder / WEIGHTS, *int8_weights, *more_weights)
         self._config, self._cuda = config, cuda
         self._float = "float16" if precision == "float16" else "float32"
         self.dense_inputs: dict[str, tuple[str, list[str]]] = {}
@@ -50,7 +62,16 @@ class PackedBert(Graph):
         last = self._config.num_hidden_layers - 1
         for number in range(last + 1):
             x = self._layer(f"bert.encoder.layer.{number}", x, first_only and number == last)
+            x = self.after_layer(number + 1, x)
         return self.cast(x, "float32")
+
+    def after_layer(self, depth: int, x: str) -> str:
+        """What goes on to the next layer, of the states that `depth` layers gave."""
+        return x
+
+    def layout(self, name: str) -> str:
+        """An index of the batch, as `jinyi.text.packing.pack` describes it."""
+        return self.input(name, "int32", _LAYOUT[name])
 
     def float_dense(self, name: str, x: str) -> str:
         """A dense layer of the head, in float32 on every device."""
@@ -58,7 +79,7 @@ class PackedBert(Graph):
 
     def sum_by_sequence(self, x: str) -> str:
         """[T, H] to [B, H]."""
-        mask = self.op("Unsqueeze", self.cast(self._mask(), "float32"), self.integers(2))
+        mask = self.op("Unsqueeze", self.cast(self.layout("mask"), "float32"), self.integers(2))
         summed = self.op("Mul", self._on_grid(x), mask)
         return self.op("ReduceSum", summed, self.integers(1), keepdims=0)
 
@@ -84,23 +105,50 @@ class PackedBert(Graph):
     def _attention(self, query: str, key: str, value: str, first_only: bool) -> str:
         heads = self._config.num_attention_heads
         if self._cuda:
-            offsets = self.input("token_offset", "int32", ["B", "S"])
-            bounds = self.input("bounds", "int32", ["B+1"])
+            offsets, bounds = self.layout("token_offset"), self.layout("bounds")
             kind = "com.microsoft.PackedMultiHeadAttention"
             context = self.op(kind, query, key, value, "", offsets, bounds, num_heads=heads)
             return self._firsts(context) if first_only else context
-        # The packed op has no CPU kernel, so attention alone runs on a padded grid.
-        if first_only:
-            query = self.op("Unsqueeze", self._firsts(query), self.integers(1))
-        else:
-            query = self._on_grid(query)
-        grids = query, self._on_grid(key), self._on_grid(value)
-        kind = "com.microsoft.MultiHeadAttention"
-        context = self.op(kind, *grids, "", self._mask(), num_heads=heads)
-        context = self.op("Reshape", context, self.integers(-1, self._config.hidden_size))
-        if first_only:
-            return context
-        return self.op("Gather", context, self.input("cells", "int32", ["T"]))
+        # The packed op has no CPU kernel, so attention alone runs on a padded grid. Gathering each
+        # head's rows also transposes them, which makes this a third faster than MultiHeadAttention.
+        width = self._config.hidden_size // heads
+        grid = self._of_heads(self.op("Unsqueeze", self.layout("grid"), self.integers(1)))
+
+        def on_grid(x: str, rows: str = grid) -> str:  # [B, heads, S, width]
+            return self.op("Gather", self.op("Reshape", x, self.integers(-1, width)), rows)
+
+        firsts = self.op("Unsqueeze", self.layout("starts"), self.integers(1, 2))
+        query = on_grid(query, self._of_heads(firsts) if first_only else grid)
+        kind = "com.microsoft.FusedMatMul"
+        scores = self.op(kind, query, on_grid(key), transB=1, alpha=width**-0.5)
+        weights = self.op("Softmax", self.op("Add", scores, self._padding(first_only)))
+        context = self.op("MatMul", weights, on_grid(value))
+        if not first_only:
+            context = on_grid(context, self._head_cells())
+        return self.op("Reshape", context, self.integers(-1, self._config.hidden_size))
+
+    def _of_heads(self, tokens: str) -> str:
+        """Tokens [B, 1, S] as their rows [B, heads, S] in a table that has a row for each head."""
+        heads = self._config.num_attention_heads
+        first = self.op("Mul", tokens, self.constant(heads, "int32"))
+        return self.op("Add", first, self.constant([[n] for n in range(heads)], "int32"))
+
+    def _head_cells(self) -> str:
+        """[T, heads]: where each token is in a flattened [B, heads, S]."""
+        heads, cells = self._config.num_attention_heads, self.layout("cells")
+        length = self.cast(self._length(), "int32")
+        column = self.op("Mod", cells, length)
+        row = self.op("Mul", self.op("Sub", cells, column), self.constant(heads, "int32"))
+        first = self.op("Unsqueeze", self.op("Add", row, column), self.integers(1))
+        return self.op("Add", first, self.op("Mul", self.constant(range(heads), "int32"), length))
+
+    def _padding(self, first_only: bool) -> str:
+        """What attention adds to its scores, [B, 1, S, S]. Adding rows of S would be far slower."""
+        padding = self.op("Sub", self.layout("mask"), self.constant(1, "int32"))
+        bias = self.op("Mul", self.cast(padding, self._float), self.constant(1e4, self._float))
+        bias = self.op("Unsqueeze", bias, self.integers(1, 2))
+        rows = self.op("Concat", self._length(), self.integers(1), axis=0)
+        return bias if first_only else self.op("Expand", bias, rows)
 
     def _dense(self, names: list[str], x: str) -> list[str]:
         """The outputs of dense layers that share the input `x`."""
@@ -150,14 +198,15 @@ class PackedBert(Graph):
         affine = (self.cast(self.weight(f"{name}.{p}"), self._float) for p in ("weight", "bias"))
         return self.op("LayerNormalization", x, *affine, epsilon=self._config.layer_norm_eps)
 
-    def _mask(self) -> str:
-        return self.input("mask", "int32", ["B", "S"])
+    def _length(self) -> str:
+        """S, as [1]."""
+        return self.op("Shape", self.layout("mask"), start=1)
 
     def _on_grid(self, x: str) -> str:
-        return self.op("Gather", x, self.input("grid", "int32", ["B", "S"]))
+        return self.op("Gather", x, self.layout("grid"))
 
     def _firsts(self, x: str) -> str:
-        return self.op("Gather", x, self.input("starts", "int32", ["B"]))
+        return self.op("Gather", x, self.layout("starts"))
 
 
 def write_packed(

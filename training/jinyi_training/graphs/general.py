@@ -96,11 +96,11 @@ class PaddedEncoder(PackedBert):
             extra = self.op(
                 "ConstantOfShape", self.op("Concat", self.op("Shape", ids), width, axis=0)
             )
-        self._splice(ids, types, self.cast(self._mask(), "int64"), extra)
+        self._splice(ids, types, self.cast(self.layout("mask"), "int64"), extra)
         if first_only:
             return self.op("Gather", _OUTPUT, self.constant(0, "int64"), axis=1)
         rows = self.op("Reshape", _OUTPUT, self.integers(-1, self._config.hidden_size))
-        return self.op("Gather", rows, self.input("cells", "int32", ["T"]))
+        return self.op("Gather", rows, self.layout("cells"))
 
     def _splice(self, *inputs: str) -> None:
         """Add the traced nodes, reading `inputs` and the stored weights."""

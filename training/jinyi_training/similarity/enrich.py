@@ -1,6 +1,7 @@
 """Pairs that are made for a run, beside the ones that the user gave."""
 
 import random
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import combinations
 
@@ -25,7 +26,7 @@ def extra_pairs(train: list[Pair], options: TrainOptions, start: Bundle | None) 
     sources = [pairs for pairs in (from_faqs, others) if pairs and options.contrast]
     made: list[Pair] = []
     for seed, pairs in enumerate(sources, start=options.seed):
-        made += _contrasts(pairs, options.contrast // len(sources), seed)
+        made += contrasts(pairs, options.contrast // len(sources), seed)
     if start is None:
         if options.replay:
             raise InputError("--replay needs a bundle to start from")
@@ -34,21 +35,21 @@ def extra_pairs(train: list[Pair], options: TrainOptions, start: Bundle | None) 
     # What the starting model says of these is what it should go on saying.
     kept = transfer_pairs(others or from_faqs, options.replay, options.seed)
     if options.rehearse:
-        kept += _general_pairs(min(2 * len(train), _MOST_REHEARSED), options.seed)
+        kept += general_pairs(min(2 * len(train), _MOST_REHEARSED), options.seed)
     scores = scores_of(Matcher.load(start.path).model, kept).tolist()
     return made + [pair._replace(label=score) for pair, score in zip(kept, scores, strict=True)]
 
 
-def _contrasts(pairs: list[Pair], count: int, seed: int) -> list[Pair]:
+def contrasts(pairs: Sequence[Pair], count: int, seed: int) -> list[Pair]:
     sentences = list(dict.fromkeys(text for pair in texts_of(pairs) for text in pair))
     same = texts_of([pair for pair in pairs if pair.label > 0.5])
     return [Pair(*edit) for edit in contrast_pairs(sentences, same, count, seed)]
 
 
-def _general_pairs(count: int, seed: int) -> list[Pair]:
+def general_pairs(count: int, seed: int, topics: slice = slice(None)) -> list[Pair]:
     """Unlabelled pairs of model-written everyday questions: lookalikes, and a quarter edited."""
     lines = files(__package__).joinpath("rehearsal.txt").read_text("utf-8").splitlines()
-    groups = [[normalize(text) for text in line.split("|")] for line in lines]
+    groups = [[normalize(text) for text in line.split("|")] for line in lines[topics]]
     alike = [Pair(a, b, 0) for group in groups for a, b in combinations(group, 2)]
-    edited = _contrasts(alike, count // 4, seed)
+    edited = contrasts(alike, count // 4, seed)
     return edited + random.Random(seed).sample(alike, min(len(alike), count - len(edited)))

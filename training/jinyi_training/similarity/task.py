@@ -10,6 +10,7 @@ from jinyi.evaluation.metrics import auc, measure
 from jinyi.models.pair import PairModel
 from jinyi.tables import Pair
 from jinyi_training.architectures.base import PairNetwork
+from jinyi_training.exits.fit import add_exits
 from jinyi_training.options import TrainOptions
 from jinyi_training.similarity.data import read_examples, read_splits
 from jinyi_training.similarity.enrich import extra_pairs
@@ -36,6 +37,11 @@ class SimilarityTask(Task[Pair]):
     def verify(self, network: PairNetwork, bundle: Bundle, examples: Sequence[Pair]) -> Manifest:
         checks = verify_pairs(network, bundle, texts_of(examples))
         return bundle.manifest.model_copy(update={"checks": checks})
+
+    def add_exits(
+        self, network: PairNetwork, bundle: Bundle, samples: Sequence[Pair], dev: Sequence[Pair]
+    ) -> Manifest:
+        return add_exits(network, bundle, samples, dev)
 
     def calibrate(self, network: PairNetwork, bundle: Bundle, dev: Sequence[Pair]) -> Manifest:
         scores = scores_of(PairModel(bundle, "cpu"), dev)

@@ -1,0 +1,1 @@
+"""Early exits: in the CPU graph, a pair leaves the batch once its score is settled."""
