@@ -44,23 +44,30 @@ def test_a_guess_is_blended_in_before_its_limit_and_the_first_sure_exit_wins():
 
 def test_the_hardest_kind_of_pairs_sets_the_limits():
     easy, hard = guesses(0), guesses(0.2, seed=1)
-    lenient, strict = (choose_rule([2, 3], 6, kinds) for kinds in ([easy], [easy, hard]))
+    lenient, strict = (choose_rule([2, 3], 6, 0.1, kinds) for kinds in ([easy], [easy, hard]))
     assert (strict.limits < lenient.limits - 1).all()
     for rule, safe in (lenient, False), (strict, True):
         change = np.mean((sigmoid(hard.logits(rule.limits)) - sigmoid(hard.final)) ** 2)
         assert (change <= 0.002) == safe
 
 
+def test_small_changes_that_turn_verdicts_count_as_lost_accuracy():
+    final = np.full(2000, 0.1)
+    sure = np.full((1, 2000), -9.0)
+    assert Guesses(final[None] + 0.12, sure, final).within_budget(np.zeros(1))
+    assert not Guesses(final[None] - 0.12, sure, final).within_budget(np.zeros(1))
+
+
 def test_an_exit_that_few_pairs_take_is_dropped():
     example = guesses(0)
     example.risks[0, 20:] = 0
-    assert choose_rule([2, 3], 6, [example]).depths == [3]
+    assert choose_rule([2, 3], 6, 0.1, [example]).depths == [3]
 
 
 def test_no_exit_is_kept_if_sure_guesses_are_wrong_or_pairs_are_few():
     example = guesses(0)
-    assert choose_rule([2, 3], 6, [example._replace(early=-example.early)]) is None
-    assert choose_rule([2, 3], 6, [guesses(0, count=100)]) is None
+    assert choose_rule([2, 3], 6, 0.1, [example._replace(early=-example.early)]) is None
+    assert choose_rule([2, 3], 6, 0.1, [guesses(0, count=100)]) is None
 
 
 @pytest.fixture(scope="module")

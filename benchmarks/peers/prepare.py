@@ -18,6 +18,7 @@ from benchmarks.servers import Server, serving
 from jinyi.bundle import TOKENIZER, Bundle, staged
 
 _HERE = Path(__file__).parent
+_WEIGHTS = "weights.safetensors"
 _DONE = "done"
 _CALIBRATION_PAIRS = 300
 
@@ -56,7 +57,7 @@ def write_classifier(bundle: Bundle, folder: Path) -> None:
     The last layer, which costs nothing, is random: the peers are timed, and their scores unused.
     """
     config = encoder_config(bundle)
-    stored = load_file(bundle.path / "weights.safetensors")
+    stored = load_file(bundle.path / _WEIGHTS)
     weights = {name: w.astype(np.float32) for name, w in stored.items() if name.startswith("bert.")}
     last = np.random.default_rng(0).normal(0, 0.02, (1, config["hidden_size"]))
     weights["classifier.weight"] = last.astype(np.float32)
@@ -78,7 +79,7 @@ class Peers:
     def __init__(self, cache: Path, bundle: Bundle, pairs: Pairs, device: str) -> None:
         """Do whatever set-up is missing. Only sentence-transformers is a peer on CUDA."""
         self._cache, self._device = cache.resolve(), device
-        self._models = self._cache / "models" / bundle.hash
+        self._models = self._cache / "models" / str(bundle.manifest.files[_WEIGHTS].sha256)[:12]
         classifier = self._models / "sentence-transformers"
         if not classifier.exists():
             with staged(classifier) as folder:

@@ -38,11 +38,13 @@ _BATCH_TOKENS = 1536
 # With fewer batches than this many steps, recent ones are learnt from again.
 _STEPS = 4000
 _MOST_REPEATS = 6
-_REMEMBERED_BATCHES = 128
+_REMEMBERED_BYTES = 2**30
 _RATE = 2e-3
 _HELD_OUT = 4000
 _MADE = 2000
 _CHECKED = 200
+# In an encoder this wide, an exit would take as long as a layer.
+_COST_WIDTH = 25
 
 
 class _Batch(NamedTuple):
@@ -56,6 +58,7 @@ class _Teacher:
 
     def __init__(self, network: KnowledgeBert, model: PairModel, depths: Sequence[int]) -> None:
         self._model, self._names = model, [str(depth) for depth in depths]
+        self.batch_bytes: int = 4 * _BATCH_TOKENS * network.bert.config.hidden_size * len(depths)
         graph = TappedBert(model.bundle.path, network.bert.config)
         network.pair_graph(graph)
         for depth in depths:
@@ -85,7 +88,7 @@ def add_exits(
     config, stored = network.bert.config, bundle.path / EXITS
     layers = config.num_hidden_layers
     # The last layer reads only the [CLS] rows, so leaving just before it would save little.
-    depths = list(range(math.ceil(layers / 3), layers - 1, math.ceil(layers / 6)))
+    depths = list(range(max(2, layers // 4), layers - 1))
     earlier = load_file(stored) if stored.exists() else {}
     stored.unlink(missing_ok=True)
     if not depths or len(dev) <= FEWEST_PAIRS:
@@ -104,7 +107,7 @@ def add_exits(
 
     batches = [teacher.plan(pairs) for pairs in held_out]
     kinds = [_guesses(probes, map(teacher.run, kind)) for kind in batches]
-    if (rule := choose_rule(depths, layers, kinds)) is None:
+    if (rule := choose_rule(depths, layers, _COST_WIDTH / config.hidden_size, kinds)) is None:
         log.info("No early exit: the earlier layers settle too few scores")
         return bundle.manifest
     kept = nn.ModuleDict({str(depth): probes[str(depth)] for depth in rule.depths})
@@ -155,14 +158,15 @@ def _teach(
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) * 20 / steps, 1 - step / steps)
     )
-    recent: deque[_Batch] = deque(maxlen=_REMEMBERED_BATCHES if repeats > 1 else 1)
+    remembered = _REMEMBERED_BYTES // teacher.batch_bytes if repeats > 1 else 0
+    recent: deque[_Batch] = deque(maxlen=1 + remembered)
     with progress_bar("Fitting early exits", len(pairs)) as advance:
         for texts in batches:
             recent.append(teacher.run(texts))
-            for batch in [recent[-1], *rng.choices(recent, k=repeats - 1)]:
+            for turn, batch in enumerate([recent[-1], *rng.choices(recent, k=repeats - 1)]):
                 optimizer.zero_grad()
                 guess, risk = _guess(probes, batch)
-                loss(guess, risk, batch.logits).backward()
+                loss(guess, risk, batch.logits, new=turn == 0).backward()
                 optimizer.step()
                 rates.step()
             advance(len(texts))

@@ -14,7 +14,6 @@ from jinyi.text.packing import OVERLAP_STATES
 _FEATURES = 64
 _HIDDEN = 128
 _ORDER_WEIGHT = 0.05
-_RISK_WEIGHT = 1.0
 
 
 class Probe(nn.Module):
@@ -42,13 +41,16 @@ class Probe(nn.Module):
         return both.T
 
 
-def loss(guess: Tensor, risk: Tensor, final: Tensor) -> Tensor:
-    """Summed over the pairs, whose whole model's logits are `final`."""
+def loss(guess: Tensor, risk: Tensor, final: Tensor, new: bool) -> Tensor:
+    """Summed over the pairs, whose whole model's logits are `final`.
+
+    Only `new` pairs teach the risk: on those that it has seen, a probe errs too little.
+    """
     final = final.expand_as(guess)
     error = (guess.detach().sigmoid() - final.sigmoid()).square()
     return (
         functional.binary_cross_entropy_with_logits(guess, final.sigmoid(), reduction="sum")
         # Scores near 0 and 1 hardly move the first term, and rankings need their order.
         + _ORDER_WEIGHT * functional.smooth_l1_loss(guess, final, reduction="sum")
-        + _RISK_WEIGHT * functional.binary_cross_entropy_with_logits(risk, error, reduction="sum")
+        + new * functional.binary_cross_entropy_with_logits(risk, error, reduction="sum")
     )

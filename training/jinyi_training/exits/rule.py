@@ -17,15 +17,12 @@ Floats = NDArray[np.floating]
 BAND = 1 / 8
 """Over this much risk above a limit, a guess is blended in, so that no score has a jump."""
 
-# The mean squared change of scores. It is what the Brier score loses if the model is calibrated,
-# and about what accuracy loses.
+# What a calibrated model may lose: of its Brier score, and of its accuracy.
 _BUDGET = 0.002
-# Added to each sum of squares, since a small sample may just lack the pairs that go wrong.
+# Added to each sum of losses, since a small sample may just lack the pairs that go wrong.
 _UNSEEN_ERROR = 0.5
 FEWEST_PAIRS = round(_UNSEEN_ERROR / _BUDGET)
 _PRICES = np.arange(-4, -12, -1 / 16)
-# An exit takes about as long as this share of a layer.
-_COST = 0.1
 
 
 class Guesses(NamedTuple):
@@ -49,7 +46,9 @@ class Guesses(NamedTuple):
 
     def within_budget(self, limits: Floats) -> bool:
         found, full = (calibrated(z, Calibration()) for z in (self.logits(limits), self.final))
-        return bool(np.square(found - full).sum() + _UNSEEN_ERROR <= _BUDGET * len(full))
+        brier = np.square(found - full).sum()
+        accuracy = np.abs(2 * full - 1) @ ((found >= 0.5) != (full >= 0.5))
+        return bool(max(brier, accuracy) + _UNSEEN_ERROR <= _BUDGET * len(full))
 
     def without(self, number: int) -> "Guesses":
         return Guesses(
@@ -63,8 +62,13 @@ class Rule(NamedTuple):
     dev: Guesses
 
 
-def choose_rule(depths: list[int], layers: int, kinds: Sequence[Guesses]) -> Rule | None:
-    """The exits that pay on the first kind of pairs, and limits that keep every kind in budget."""
+def choose_rule(
+    depths: list[int], layers: int, cost: float, kinds: Sequence[Guesses]
+) -> Rule | None:
+    """The exits that pay on the first kind of pairs, and limits that keep every kind in budget.
+
+    An exit takes as long as `cost` layers.
+    """
     if not depths:
         return None
     # Every exit may take the same risk for each layer that it saves. The last layer costs little.
@@ -75,8 +79,8 @@ def choose_rule(depths: list[int], layers: int, kinds: Sequence[Guesses]) -> Rul
         return None
     leaving = np.bincount(kinds[0].exits(limits), minlength=len(depths) + 1)
     arriving = leaving[::-1].cumsum()[::-1]
-    gains = leaving[:-1] * np.diff([*depths, layers - 1]) - _COST * arriving[:-1]
+    gains = leaving[:-1] * np.diff([*depths, layers - 1]) - cost * arriving[:-1]
     if gains[worst := int(gains.argmin())] > 0:
         return Rule(depths, limits, kinds[0])
     fewer = depths[:worst] + depths[worst + 1 :]
-    return choose_rule(fewer, layers, [kind.without(worst) for kind in kinds])
+    return choose_rule(fewer, layers, cost, [kind.without(worst) for kind in kinds])
