@@ -1,12 +1,18 @@
+import json
 import os
+import re
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from jinyi import Matcher
+from jinyi import Matcher, engine
 from jinyi.cli import main
 from jinyi.engine import cuda_obstacle
+from jinyi.models import load_model
+from jinyi.models.base import run_all
 from support import serving, toy_pairs, toy_vocabulary, write_pairs
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -58,6 +64,45 @@ def jinyi(monkeypatch, capsys):
             if stop.code:
                 raise
         return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def node_places(monkeypatch, tmp_path):
+    """For an engine opened from now on, the kinds of node that it ran on the GPU and on the CPU."""
+    plain_options = engine.onnxruntime.SessionOptions
+
+    def profiling_options():
+        options = plain_options()
+        options.enable_profiling = True
+        options.profile_file_prefix = tempfile.mkdtemp(dir=tmp_path) + "/profile"
+        return options
+
+    def places(opened):
+        events = json.loads(Path(opened._session.end_profiling()).read_bytes())
+        nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
+        return [
+            {node["op_name"] for node in nodes if node["provider"] == f"{name}ExecutionProvider"}
+            for name in ("CUDA", "CPU")
+        ]
+
+    monkeypatch.setattr(engine.onnxruntime, "SessionOptions", profiling_options)
+    return places
+
+
+@pytest.fixture
+def on_cuda(node_places):
+    """A bundle's results on the CPU and on CUDA, where no heavy node may fall back to the CPU."""
+
+    def run(path, items):
+        models = [load_model(path, device) for device in ("cpu", "cuda")]
+        results = [run_all(model, items) for model in models]
+        on_gpu, on_cpu = node_places(models[1].engine)
+        heavy = re.compile("Gemm|MatMul|LSTM|Softmax|Attention|Normalization|Gelu|Erf|Tanh")
+        assert any(map(heavy.search, on_gpu))
+        assert not [kind for kind in on_cpu if heavy.search(kind)]
+        return results
 
     return run
 

@@ -102,6 +102,15 @@ def test_other_encoders_tag_entities(family, jinyi, tmp_path):
     assert len(set(ids)) == 5
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_encoders_score_on_cuda_as_on_the_cpu(family, jinyi, pairs_file, on_cuda, tmp_path):
+    source = make_backbone(tmp_path / family, family)
+    jinyi("train", pairs_file, "-o", tmp_path / "model", "--backbone", source, "--epochs", 1)
+    cpu, cuda = on_cuda(tmp_path / "model", PAIRS)
+    np.testing.assert_allclose(cuda, cpu, atol=5e-3)
+
+
 def test_bert_keeps_the_packed_graph(jinyi, pairs_file, tiny_backbone, tmp_path):
     output = tmp_path / "model"
     jinyi("train", pairs_file, "-o", output, "--backbone", tiny_backbone, "--epochs", 0.1)

@@ -1,13 +1,11 @@
 """The default bundle's fp16 graphs on a real GPU."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from jinyi import Matcher, engine
+from jinyi import Matcher
 from jinyi.models.base import run_all
 from support import toy_pairs
 
@@ -42,7 +40,7 @@ def test_auto_chooses_the_gpu():
 
 
 def test_scores_agree_with_the_cpu(gpu, matcher):
-    # The CPU's side is int8, which is most of the difference.
+    # The CPU's side has int8 and early exits, which are most of the difference.
     gaps = np.abs(gpu.score_pairs(PAIRS) - matcher.score_pairs(PAIRS))
     assert gaps.mean() < 0.02
     assert np.quantile(gaps, 0.95) < 0.1
@@ -77,23 +75,10 @@ def test_batches_of_different_shapes_can_run_at_once(gpu):
 
 
 @pytest.mark.parametrize("graph", ["pair", "embedding"])
-def test_no_heavy_node_is_left_on_the_cpu(graph, monkeypatch, tmp_path):
-    plain_options = engine.onnxruntime.SessionOptions
-
-    def profiling_options():
-        options = plain_options()
-        options.enable_profiling = True
-        options.profile_file_prefix = str(tmp_path / graph)
-        return options
-
-    monkeypatch.setattr(engine.onnxruntime, "SessionOptions", profiling_options)
+def test_no_heavy_node_is_left_on_the_cpu(graph, node_places):
     model = Matcher.load(device="cuda").model
     runnable, items = (model, PAIRS) if graph == "pair" else (model.embedder, TEXTS)
     run_all(runnable, items)
-
-    events = json.loads(Path(runnable.engine._session.end_profiling()).read_bytes())
-    nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
-    on_gpu = {node["op_name"] for node in nodes if node["provider"] == "CUDAExecutionProvider"}
-    on_cpu = {node["op_name"] for node in nodes if node["provider"] != "CUDAExecutionProvider"}
+    on_gpu, on_cpu = node_places(runnable.engine)
     assert "PackedMultiHeadAttention" in on_gpu
     assert on_cpu <= LIGHT_NODES

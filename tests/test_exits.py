@@ -17,7 +17,7 @@ from jinyi_training.architectures.knowledge_bert import KnowledgeBert
 from jinyi_training.exits import fit, graph
 from jinyi_training.exits.rule import BAND, Guesses, Rule, choose_rule
 from jinyi_training.graphs.bert import PackedBert
-from support import random_pairs
+from support import random_pairs, write_pairs
 
 PAIRS = [(normalize(a), normalize(b)) for a, b in random_pairs(600)]
 
@@ -102,6 +102,14 @@ def test_the_graph_runs_when_no_pair_leaves_and_when_all_do(whole, limit, tmp_pa
     expected = logits(whole, PAIRS[:50])
     assert (np.abs(found - expected) < 1e-4).tolist() == [limit < 0] * 50
     assert np.corrcoef(found, expected)[0, 1] > 0.6
+
+
+def test_export_can_leave_the_exits_out(jinyi, tmp_path):
+    data = write_pairs(tmp_path / "pairs.tsv", [(a, b, 1) for a, b in PAIRS[:260]])
+    jinyi("export", data, "-o", tmp_path / "model", "--no-early-exit")
+    bundle = Bundle.open(tmp_path / "model")
+    assert EXITS not in bundle.manifest.files
+    assert b"NonZero" not in (bundle.path / bundle.manifest.graphs.cpu).read_bytes()
 
 
 @pytest.fixture

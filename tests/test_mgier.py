@@ -49,9 +49,9 @@ def test_a_score_is_the_same_alone_in_a_batch_and_in_either_order(mgier):
 
 
 @pytest.mark.gpu
-def test_cuda_scores_as_the_cpu_does(bundle, mgier):
-    scores = Matcher.load(bundle.path, device="cuda").score_pairs(UNEVEN)
-    assert scores == pytest.approx(mgier.score_pairs(UNEVEN), abs=5e-3)
+def test_cuda_scores_as_the_cpu_does(bundle, on_cuda):
+    cpu, cuda = on_cuda(bundle.path, UNEVEN)
+    np.testing.assert_allclose(cuda, cpu, atol=5e-3)
 
 
 def test_it_is_served_with_the_promises(mgier):

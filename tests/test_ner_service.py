@@ -123,6 +123,15 @@ def test_results_do_not_depend_on_the_batch(both, model, folder):
         np.testing.assert_allclose(together, run_all(model, [part])[0], atol=1e-4)
 
 
+@pytest.mark.gpu
+def test_cuda_tags_as_the_cpu_does(model, on_cuda):
+    texts = ["请问发票怎么处理", "好", "我想会员积分的账单" * 9]
+    windows = [window for text in texts for window in model.windows(text)]
+    cpu, cuda = on_cuda(model.bundle.path, windows)
+    assert all(found := model.decode(texts, cpu)[::2])
+    assert model.decode(texts, cuda)[::2] == found
+
+
 def test_a_character_gets_the_vector_of_its_word(model):
     encoder = CharacterEncoder(model.bundle.path)
     feed = encoder.encode([Window("请问发票", 1, 3), Window("的 处理", 0, 4)])
