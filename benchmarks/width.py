@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
+from unittest import mock
 
 import numpy as np
 import orjson
@@ -22,6 +23,7 @@ from benchmarks.common import BenchmarkError, Pairs, note, seconds_a_call
 from benchmarks.servers import JINYI, Server, serving_jinyi
 from jinyi import Matcher, TruncationWarning
 from jinyi.bundle import Bundle
+from jinyi.engine import TOKEN_BUDGET, stream_count
 
 _PEAK = Path(__file__).with_name("peak.py")
 _SHORTEST_TIMING = 0.3
@@ -77,6 +79,17 @@ def import_vectors(scratch: Path, words: int) -> Timing:
         file.write(f"{words} {_VECTOR_WIDTH}\n")
         file.writelines(f"词{n} {vectors[n % len(vectors)]}\n" for n in range(words))
     return command("vectors", "import", file.name, "-o", scratch / "lexicon")
+
+
+def fine_tune(scratch: Path, pairs: Pairs, count: int) -> Timing:
+    """The default model for one epoch, with its export. Texts of like length count as similar."""
+    source = scratch / "labelled.jsonl"
+    rows = (
+        load.one_pair([p]) | {"label": int(abs(len(p[0]) - len(p[1])) < 2)}
+        for p in load.repeated(pairs, count)
+    )
+    source.write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in rows))
+    return command("train", source, "-o", scratch / "tuned", "--epochs", 1)
 
 
 @dataclass
@@ -183,6 +196,12 @@ class Width:
         yield scaled("One query", "Matcher.score_pairs", 1000, "candidates", against)
         yield scaled("Pairs", "Matcher.score_pairs", 1000, "pairs", many)
 
+        # With a GPU's batches and threads, and no time for its graph: the most that a GPU can give.
+        model = matcher.model
+        model.budget, model.streams = TOKEN_BUDGET["cuda"], stream_count("cuda")
+        with mock.patch.object(model, "logits", lambda batch: np.zeros(len(batch.pairs))):
+            yield scaled("Pairs, the host's part", "Matcher.score_pairs", 1000, "pairs", many)
+
 
 def main(
     pairs_file: cli.PairsFile,
@@ -207,6 +226,7 @@ def main(
         vectors = partial(import_vectors, scratch)
         general = [
             once("Help (target: 300 ms)", "jinyi --help", min(command("--help") for _ in range(3))),
+            scaled("Fine-tuning", "jinyi train", 200, "pairs", partial(fine_tune, scratch, pairs)),
             scaled("Word vectors", "jinyi vectors import", words // 10, "words", vectors),
         ]
         cli.print_table(_HEADER, general)
