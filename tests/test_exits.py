@@ -19,7 +19,7 @@ from jinyi_training.exits.rule import BAND, Guesses, Rule, choose_rule
 from jinyi_training.graphs.bert import PackedBert
 from support import random_pairs, write_pairs
 
-PAIRS = [(normalize(a), normalize(b)) for a, b in random_pairs(600)]
+PAIRS = [(normalize(a), normalize(b)) for a, b in random_pairs(1000)]
 
 
 def sigmoid(logits):
@@ -58,6 +58,13 @@ def test_small_changes_that_turn_verdicts_count_as_lost_accuracy():
     assert not Guesses(final[None] - 0.12, sure, final).within_budget(np.zeros(1))
 
 
+def test_sure_scores_in_the_wrong_order_are_over_the_budget():
+    final = np.linspace(3, 5, 2000)
+    sure = np.full((1, 2000), -9.0)
+    assert Guesses(final[None] + 1, sure, final).within_budget(np.zeros(1))
+    assert not Guesses(final[None, ::-1], sure, final).within_budget(np.zeros(1))
+
+
 def test_an_exit_that_few_pairs_take_is_dropped():
     example = guesses(0)
     example.risks[0, 20:] = 0
@@ -86,7 +93,7 @@ def logits(model, pairs):
 
 
 def test_many_pairs_leave_the_default_model_early_and_their_scores_hardly_move(matcher, whole):
-    found, expected = logits(matcher.model, PAIRS), logits(whole, PAIRS)
+    found, expected = logits(matcher.model, PAIRS[:600]), logits(whole, PAIRS[:600])
     assert 0.3 < np.mean(np.abs(found - expected) > 1e-4) < 0.95
     assert np.mean((sigmoid(found) - sigmoid(expected)) ** 2) < 0.003
 
@@ -105,7 +112,7 @@ def test_the_graph_runs_when_no_pair_leaves_and_when_all_do(whole, limit, tmp_pa
 
 
 def test_export_can_leave_the_exits_out(jinyi, tmp_path):
-    data = write_pairs(tmp_path / "pairs.tsv", [(a, b, 1) for a, b in PAIRS[:260]])
+    data = write_pairs(tmp_path / "pairs.tsv", [(a, b, 1) for a, b in PAIRS[:600]])
     jinyi("export", data, "-o", tmp_path / "model", "--no-early-exit")
     bundle = Bundle.open(tmp_path / "model")
     assert EXITS not in bundle.manifest.files
@@ -119,9 +126,9 @@ def refit(whole, tmp_path, monkeypatch):
     folder = shutil.copytree(whole.bundle.path, tmp_path / "model")
     examples = [Pair(a, b, 0) for a, b in PAIRS]
 
-    def run(dev=400):
+    def run(count=None):
         network, bundle = KnowledgeBert.load(folder), Bundle.open(folder)
-        return Bundle.seal(folder, fit.add_exits(network, bundle, examples, examples[:dev]))
+        return Bundle.seal(folder, fit.add_exits(network, bundle, examples[:count], []))
 
     return run
 
@@ -138,8 +145,15 @@ def test_new_exits_start_from_the_bundles_own(refit, whole):
     assert np.mean(np.abs(logits(model, PAIRS[:100]) - logits(whole, PAIRS[:100])) > 1e-4) > 0.1
 
 
+def test_a_file_given_as_its_own_dev_is_split_in_two():
+    pairs = [Pair(str(n), "问", 0) for n in range(600)]
+    taught, held_out = fit._hold_out(pairs * 2, pairs)
+    assert (len(taught), len(held_out)) == (300, 300)
+    assert sorted(taught + held_out) == sorted(pairs)
+
+
 def test_too_few_pairs_to_choose_on_leave_no_exits(refit, whole):
-    bundle = refit(dev=100)
+    bundle = refit(count=400)
     assert EXITS not in bundle.manifest.files
     assert bundle.manifest.files["pair.cpu.onnx"] == whole.bundle.manifest.files["pair.cpu.onnx"]
 

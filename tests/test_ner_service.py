@@ -13,7 +13,7 @@ import torch
 from safetensors.numpy import load_file
 
 from jinyi.bundle import Bundle
-from jinyi.errors import BundleError
+from jinyi.errors import BundleError, InputError
 from jinyi.evaluation.tagged import read_tagged
 from jinyi.lexicon import write_lexicon
 from jinyi.models import load_model
@@ -229,6 +229,12 @@ def test_a_pair_bundle_gives_its_encoder_and_lexicon(matcher, folder, tmp_path):
     stored = torch.from_numpy(load_file(start.path / "weights.safetensors")[name])
     assert torch.equal(network.state_dict()[name], stored.float())
     assert network.project.in_features == matcher.model.encoder.lexicon.width
+
+
+def test_a_backbone_that_cannot_tell_the_characters_apart_is_refused(tiny_backbone, tmp_path):
+    (tmp_path / "tags.tsv").write_text("张三去北京\tB-PER I-PER O O O\n", encoding="utf-8")
+    with pytest.raises(InputError, match="5 most common characters as 1 different"):
+        created(tmp_path, None, read_tagged(tmp_path / "tags.tsv"), backbone=str(tiny_backbone))
 
 
 def test_a_model_without_a_lexicon_exports_too(jinyi, tiny_backbone, folder, tmp_path):

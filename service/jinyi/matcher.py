@@ -34,7 +34,6 @@ class Matcher:
         model = load_model(path, device)
         if not isinstance(model, PairModel):
             raise BundleError(f"{model.bundle.name} finds entities; it does not score pairs")
-        model.use_idle_cores(model.streams)
         return cls(model)
 
     @property

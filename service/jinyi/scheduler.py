@@ -24,6 +24,8 @@ AnyRunnable = Runnable[Any, Any, Any]
 _LARGEST_CHAT = 64
 _LARGEST_CHAT_TOKENS = 2048
 _TURNS_A_BULK_BATCH = 4
+# An item that costs more may be a long text cut to the window, which is slow to encode.
+_LONGEST_QUICK_ITEM = 100
 
 
 class Timings(NamedTuple):
@@ -173,16 +175,16 @@ class Scheduler:
                 items = [[job.items[number] for number in numbers] for job, numbers in parts]
                 self._observer.queue_changed(lane.name, lane.depth)
             if parts:
-                self._process(model, lane, parts, items)
+                self._process(model, parts, items)
 
-    def _process(
-        self, model: AnyRunnable, lane: _Lane, parts: list[_Part], items: list[list[Any]]
-    ) -> None:
+    def _process(self, model: AnyRunnable, parts: list[_Part], items: list[list[Any]]) -> None:
         started = time.perf_counter()
+        costs = [job.costs[number] for job, numbers in parts for number in numbers]
+        quick = max(costs) <= _LONGEST_QUICK_ITEM and sum(costs) <= _LARGEST_CHAT_TOKENS
         try:
             # NumPy gives up the interpreter lock at each step, and a busy event loop is slow to
-            # hand it back. Holding up new submissions gets a short batch to its core sooner.
-            with self._changed if lane is self._chat else contextlib.nullcontext():
+            # hand it back. Holding up new submissions gets a quick batch to its core sooner.
+            with self._changed if quick else contextlib.nullcontext():
                 batch = model.encode([item for part in items for item in part])
         except BaseException as error:
             if len(parts) == 1:
@@ -190,7 +192,7 @@ class Scheduler:
             else:
                 # One request's text must not fail the others that shared its batch.
                 for part, part_items in zip(parts, items, strict=True):
-                    self._process(model, lane, [part], [part_items])
+                    self._process(model, [part], [part_items])
             return
         encoded = time.perf_counter()
         try:

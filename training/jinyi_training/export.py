@@ -41,12 +41,13 @@ def export(
         stored = type(network).load(folder)
         chosen = random.Random(0).sample(samples, min(len(samples), _FEWEST_CHECKED))
         bundle = Bundle.seal(folder, stored.write_graphs(folder, chosen[:_SCALE_SAMPLES]))
-        checked = [*dev, *chosen[: max(0, _FEWEST_CHECKED - len(dev))]]
-        manifest = task.verify(stored, bundle, checked)
+        manifest = task.verify(
+            stored, bundle, [*dev, *chosen[: max(0, _FEWEST_CHECKED - len(dev))]]
+        )
         for stand_in in folder.glob(f"*.{STAND_IN}.onnx"):
             stand_in.unlink()
         if early_exit:
-            manifest = task.add_exits(stored, Bundle.seal(folder, manifest), samples, checked)
+            manifest = task.add_exits(stored, Bundle.seal(folder, manifest), samples, dev)
         if source:
             kept = {name: getattr(source.manifest, name) for name in ("calibration", "threshold")}
             manifest = manifest.model_copy(update=kept)

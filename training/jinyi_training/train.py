@@ -47,7 +47,9 @@ def train(
     examples, dev = task.splits(options)
 
     output = options.output.resolve()
-    fingerprint = hashlib.sha256(repr((options, start and start.hash, examples, dev)).encode())
+    # Exits are added afterwards, so a run resumes with or without them.
+    lasting = dataclasses.replace(options, early_exit=True)
+    fingerprint = hashlib.sha256(repr((lasting, start and start.hash, examples, dev)).encode())
     work = output.with_name(f"{output.name}.run-{fingerprint.hexdigest()[:8]}")
     folder = work / "files"
     shutil.rmtree(folder, ignore_errors=True)

@@ -108,7 +108,10 @@ class Model(ABC, Generic[Item, Batch, Result]):
         """The graph's uncalibrated output for one stored check, as values from 0 to 1."""
 
     def use_idle_cores(self, cores: int) -> None:
-        """Share a lone item among the cores, if the model is large enough to gain by it."""
+        """Share a lone item among the cores, if the model is large enough to gain by it.
+
+        Its helper threads would not survive a fork, so `Matcher` does not call this.
+        """
         files = self.bundle.manifest.files
         size = sum(file.size for name, file in files.items() if name.endswith(".safetensors"))
         if self.provider == "cpu" and cores > 1 and size in _SPREAD_BYTES:

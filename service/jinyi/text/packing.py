@@ -21,8 +21,7 @@ def pack(ids: NDArray[np.int64], lengths: NDArray[np.int64]) -> dict[str, NDArra
         "positions": cells[: len(ids)] % len(columns),  # [T]
         "starts": bounds[:-1],  # [B] each sequence's first token
         "mask": mask.astype(np.int32),  # [B, S]
-        # [B, S] a cell's token. Padding repeats the first, so a maximum needs no mask.
-        "grid": (bounds[:-1, None] + columns * mask).astype(np.int32),
+        "grid": ((bounds[:-1, None] + columns) * mask).astype(np.int32),  # [B, S] a cell's token
         "cells": cells[: len(ids)],  # [T] a token's cell
         "token_offset": cells.reshape(mask.shape),  # [B, S] for PackedMultiHeadAttention
         "bounds": bounds,  # [B + 1] for PackedMultiHeadAttention

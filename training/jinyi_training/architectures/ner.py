@@ -6,6 +6,7 @@ Shapes: B windows, S tokens, N tagged characters, H the encoder's width, W the l
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -34,6 +35,7 @@ from jinyi_training.options import Schedule, TrainOptions, parse_settings
 
 WORD_WIDTH = 200
 _DEFAULT_WINDOW = 128
+_COMMON_CHARACTERS = 500
 
 
 class Settings(BaseModel):
@@ -100,6 +102,7 @@ class Ner(Network[Tagged]):
         backbone.store_knowledge(folder, options, start)
         (folder / CONFIG).write_text(config.model_dump_json(indent=1), encoding="utf-8")
         network = cls(folder, config, bert)
+        network._require_readable(examples)
         if start:
             network._inherit(load_file(start.path / WEIGHTS), head=bool(old))
         return network
@@ -108,6 +111,17 @@ class Ner(Network[Tagged]):
     def load(cls, folder: Path) -> Self:
         config = Config.model_validate_json((folder / CONFIG).read_bytes())
         return cls(folder, config).load_weights(folder)
+
+    def _require_readable(self, examples: Sequence[Tagged]) -> None:
+        """Each character is one token, which a tokenizer of bytes or of English cannot give."""
+        counts = Counter(filter(str.isalnum, normalize("".join(e.text for e in examples[:1000]))))
+        common = "".join(character for character, _ in counts.most_common(_COMMON_CHARACTERS))
+        feed = self.encoder.encode([Window(common, 0, len(common))])
+        if (distinct := len(set(feed["ids"][feed["tagged"]]))) < len(common) / 2:
+            raise InputError(
+                f"this backbone reads your {len(common)} most common characters as {distinct} "
+                "different tokens: --arch ner needs one that has a token for each character"
+            )
 
     def _inherit(self, weights: dict[str, Tensor], head: bool) -> None:
         """New types and a first lexicon come last, so the old head fills a corner of the new."""

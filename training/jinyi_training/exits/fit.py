@@ -1,4 +1,4 @@
-"""Exits for a verified bundle. The model stays as it is, and no label is read."""
+"""Exits for a verified bundle. The model stays as it is, and they learn from its scores."""
 
 import logging
 import math
@@ -40,9 +40,10 @@ _STEPS = 4000
 _MOST_REPEATS = 6
 _REMEMBERED_BYTES = 2**30
 _RATE = 2e-3
-_HELD_OUT = 4000
+_ENOUGH_HELD_OUT = 1000
+_MOST_HELD_OUT = 4000
 _MADE = 2000
-_CHECKED = 200
+_CHECKED_BATCHES = 5
 # In an encoder this wide, an exit would take as long as a layer.
 _COST_WIDTH = 25
 
@@ -91,7 +92,11 @@ def add_exits(
     depths = list(range(max(2, layers // 4), layers - 1))
     earlier = load_file(stored) if stored.exists() else {}
     stored.unlink(missing_ok=True)
-    if not depths or len(dev) <= FEWEST_PAIRS:
+    if not depths:
+        return bundle.manifest
+    samples, dev = _hold_out(samples, dev)
+    if len(dev) <= FEWEST_PAIRS:
+        log.info("No early exit: %d pairs are too few to choose one on", len(dev))
         return bundle.manifest
 
     model = PairModel(bundle, "cpu")
@@ -117,7 +122,7 @@ def add_exits(
     graph.save(bundle.path / bundle.manifest.graphs.cpu)
 
     model = PairModel(bundle, "cpu")
-    _verify(model, [pair for batch in batches[0] for pair in batch], rule.dev.logits(rule.limits))
+    _verify(model, batches[0][:_CHECKED_BATCHES], rule.dev.logits(rule.limits))
     used = np.array([*rule.depths, layers])[rule.dev.exits(rule.limits)].mean()
     log.info("With early exits, a dev pair takes %.1f of the %d layers on CPU", used, layers)
     checks = [
@@ -127,6 +132,16 @@ def add_exits(
     return bundle.manifest.model_copy(update={"checks": checks})
 
 
+def _hold_out(samples: Sequence[Pair], dev: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
+    """Distinct pairs, none on both sides. A small dev is filled up, from at most half the rest."""
+    rng = random.Random(0)
+    known = {pair[:2]: pair for pair in samples}
+    fresh = list({pair[:2]: pair for pair in dev if pair[:2] not in known}.values())
+    rest = rng.sample(list(known.values()), len(known))
+    moved = min(max(0, _ENOUGH_HELD_OUT - len(fresh)), len(rest) // 2)
+    return rest[moved:], rest[:moved] + rng.sample(fresh, min(len(fresh), _MOST_HELD_OUT))
+
+
 def _split(
     samples: Sequence[Pair], dev: Sequence[Pair]
 ) -> tuple[list[TextPair], list[list[TextPair]]]:
@@ -134,17 +149,15 @@ def _split(
 
     Probes are most often sure and wrong on the last two, which a dev split has few of.
     """
-    rng = random.Random(0)
-    dev = rng.sample(dev, min(len(dev), _HELD_OUT))
     general = general_pairs(_MADE, 0, topics=slice(0, None, 2))
     held_out = [texts_of(kind) for kind in (dev, contrasts(dev, _MADE, 0), general)]
-    unseen, unseen_texts = set(held_out[0]), {text for pair in held_out[2] for text in pair}
+    unseen = {text for pair in held_out[2] for text in pair}
     taught = [
         pair
         for pair in texts_of([*samples, *general_pairs(_MADE, 0, topics=slice(1, None, 2))])
-        if pair not in unseen and unseen_texts.isdisjoint(pair)
+        if unseen.isdisjoint(pair)
     ]
-    rng.shuffle(taught)
+    random.Random(0).shuffle(taught)
     return taught, [kind for kind in held_out if len(kind) > FEWEST_PAIRS]
 
 
@@ -184,7 +197,7 @@ def _guesses(probes: nn.ModuleDict, batches: Iterator[_Batch]) -> Guesses:
     return Guesses(early, risks, torch.cat(final).numpy())
 
 
-def _verify(model: PairModel, pairs: Sequence[TextPair], expected: Floats) -> None:
-    found = model.logits(model.encode(list(pairs[:_CHECKED])))
-    if not (gap := np.abs(found - expected[:_CHECKED]).max()) <= 0.01:
+def _verify(model: PairModel, batches: Sequence[list[TextPair]], expected: Floats) -> None:
+    found = np.concatenate([model.logits(model.encode(batch)) for batch in batches])
+    if not (gap := np.abs(found - expected[: len(found)]).max()) <= 0.01:
         raise BundleError(f"export failed: the early exits' logits are {gap:.3f} from PyTorch's")

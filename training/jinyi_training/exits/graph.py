@@ -24,6 +24,9 @@ class ExitingBert(PackedBert):
         self._exits: list[_Exit] = []
         self._kept_tokens: list[str] = []
         self._repacked: dict[str, str] = {}
+        # Padding must point into its own pair, since any other may leave.
+        starts = self.op("Unsqueeze", self.layout("starts"), self.integers(1))
+        self._repacked["grid"] = self.op("Max", self.layout("grid"), starts)
 
     def input(self, name: str, dtype: str, shape: list[str | int]) -> str:
         value = super().input(name, dtype, shape)

@@ -29,7 +29,8 @@ class Probe(nn.Module):
 
     def forward(self, states: Tensor, feed: Mapping[str, Tensor]) -> Tensor:
         """[T, H] to [2, B]: the guess, and the risk that it is wrong."""
-        grid, mask = feed["grid"], feed["mask"]
+        # Padding repeats the pair's own first token, so a maximum needs no mask.
+        grid, mask = feed["grid"].maximum(feed["starts"][:, None]), feed["mask"]
         roles = feed["types"] * OVERLAP_STATES + feed["overlap"]
         features = functional.embedding(grid, (self.token(states) + self.role(roles)).relu())
         second = feed["types"][grid] * mask

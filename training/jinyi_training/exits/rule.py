@@ -19,10 +19,19 @@ BAND = 1 / 8
 
 # What a calibrated model may lose: of its Brier score, and of its accuracy.
 _BUDGET = 0.002
+# And of its AUC. Sure scores hardly count in the other two, and high thresholds need their order.
+_AUC_BUDGET = 0.003
 # Added to each sum of losses, since a small sample may just lack the pairs that go wrong.
 _UNSEEN_ERROR = 0.5
 FEWEST_PAIRS = round(_UNSEEN_ERROR / _BUDGET)
 _PRICES = np.arange(-4, -12, -1 / 16)
+
+
+def _expected_auc(scores: Floats, chances: Floats) -> float:
+    """The AUC of `scores` if each pair is similar with its chance."""
+    similar = chances[scores.argsort()]
+    different_below = np.cumsum(1 - similar) - (1 - similar) / 2
+    return float(similar @ different_below / (similar.sum() * (1 - similar).sum()))
 
 
 class Guesses(NamedTuple):
@@ -48,7 +57,9 @@ class Guesses(NamedTuple):
         found, full = (calibrated(z, Calibration()) for z in (self.logits(limits), self.final))
         brier = np.square(found - full).sum()
         accuracy = np.abs(2 * full - 1) @ ((found >= 0.5) != (full >= 0.5))
-        return bool(max(brier, accuracy) + _UNSEEN_ERROR <= _BUDGET * len(full))
+        ranking = _expected_auc(full, full) - _expected_auc(found, full)
+        allowed = _BUDGET * len(full) - _UNSEEN_ERROR
+        return bool(max(brier, accuracy) <= allowed and ranking <= _AUC_BUDGET)
 
     def without(self, number: int) -> "Guesses":
         return Guesses(
