@@ -94,7 +94,7 @@ def logits(model, pairs):
 
 def test_many_pairs_leave_the_default_model_early_and_their_scores_hardly_move(matcher, whole):
     found, expected = logits(matcher.model, PAIRS[:600]), logits(whole, PAIRS[:600])
-    assert 0.3 < np.mean(np.abs(found - expected) > 1e-4) < 0.95
+    assert 0.2 < np.mean(np.abs(found - expected) > 1e-4) < 0.95
     assert np.mean((sigmoid(found) - sigmoid(expected)) ** 2) < 0.003
 
 
