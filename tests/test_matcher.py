@@ -64,11 +64,12 @@ def test_a_bad_pair_is_named(matcher, bad):
         matcher.score_pairs([("a", "b"), bad])
 
 
-def test_a_large_model_spreads_a_lone_pair_over_idle_cores(matcher, monkeypatch):
+def test_a_model_that_fits_twice_spreads_a_lone_pair_over_idle_cores(matcher, monkeypatch):
     model = PairModel(matcher.model.bundle, "cpu")
-    model.use_idle_cores(2)
+    with monkeypatch.context() as patch:
+        patch.setattr(base, "_SPREAD_BYTES", range(2**20))
+        model.use_idle_cores(2)
     assert model.engine._lone_session is model.engine._session
-    monkeypatch.setattr(base, "_SPREAD_BYTES", range(2**40))
     model.use_idle_cores(2)
     session = model.engine._lone_session = Mock(wraps=model.engine._lone_session)
     assert session.get_session_options().intra_op_num_threads == 2

@@ -20,7 +20,7 @@ _CHECK_TOLERANCE = 0.1
 # Below this, handing work to another thread costs more than it saves.
 _SMALLEST_SHARE = 96
 # A smaller model gains little from more threads, and a larger one is too large to load twice.
-_SPREAD_BYTES = range(32 * 2**20, 512 * 2**20)
+_SPREAD_BYTES = range(16 * 2**20, 512 * 2**20)
 _MOST_LONE_THREADS = 4
 # With no request waiting behind them, larger batches are a little faster.
 _SMALLEST_OFFLINE_BUDGET = 2048
