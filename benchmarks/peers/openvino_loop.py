@@ -64,7 +64,8 @@ def main() -> None:
     # The precision of whatever NNCF leaves unquantised.
     floats = ["f32"] + ["bf16"] * ("BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"))
     engines: dict[str, BatchScorer] = {}
-    for (hint, streams), precision in product([("LATENCY", 1), ("THROUGHPUT", cores)], floats):
+    hints = [("LATENCY", 1), ("THROUGHPUT", cores)]
+    for graph, (hint, streams), precision in product(folder.glob("*.xml"), hints, floats):
         options = {
             "PERFORMANCE_HINT": hint,
             "NUM_STREAMS": str(streams),
@@ -72,9 +73,10 @@ def main() -> None:
             "INFERENCE_PRECISION_HINT": precision,
         }
         # One request more than the streams, so that the next batch is always waiting.
-        model = core.compile_model(folder / "model.xml", "CPU", options)
+        model = core.compile_model(graph, "CPU", options)
         queue = openvino.AsyncInferQueue(model, streams + 1)
-        engines[f"int8 and {precision}, {hint.lower()} hint"] = partial(score, tokenizer, queue)
+        name = f"{graph.stem}, floats in {precision}, {hint.lower()} hint"
+        engines[name] = partial(score, tokenizer, queue)
     print(json.dumps(fastest(engines, _BATCH_SIZES, job["pairs"], job["seconds"])))
 
 

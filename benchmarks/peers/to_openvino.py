@@ -1,4 +1,4 @@
-"""Runs in OpenVINO's environment: static int8 by NNCF, fitted on real pairs."""
+"""Runs in OpenVINO's environment: the model as it is, and in static int8 fitted on real pairs."""
 
 import json
 import shutil
@@ -17,13 +17,16 @@ def main() -> None:
     for name in ("tokenizer.json", "config.json"):
         shutil.copyfile(source / name, target / name)
     feeds = [feed for _, feed in sorted_batches(load_tokenizer(source), job["pairs"], 8)]
+    model = openvino.Core().read_model(source / "model.onnx")
+    # On some CPUs without VNNI, OpenVINO's int8 is the slower of the two.
+    openvino.save_model(model, target / "unquantised.xml", compress_to_fp16=False)
     model = nncf.quantize(
-        openvino.Core().read_model(source / "model.onnx"),
+        model,
         nncf.Dataset(feeds),
         model_type=nncf.ModelType.TRANSFORMER,
         subset_size=len(feeds),
     )
-    openvino.save_model(model, target / "model.xml", compress_to_fp16=False)
+    openvino.save_model(model, target / "int8.xml", compress_to_fp16=False)
 
 
 if __name__ == "__main__":
