@@ -92,6 +92,17 @@ def test_chat_overtakes_a_full_bulk_queue_and_the_bulk_still_finishes(rig):
     assert rig.model.started[1] == ["chat"]
 
 
+@pytest.mark.parametrize(("seconds", "share"), [(1e-9, 1 / 4), (1e9, 1)])
+def test_bulk_batches_shrink_when_the_engine_is_slow(rig, monkeypatch, seconds, share):
+    monkeypatch.setattr("jinyi.scheduler._BULK_BATCH_SECONDS", seconds)
+    rig.model.gate.set()
+    assert len(rig.send("bulk", 1000).result().json()["results"]) == 1000
+    sizes = [len(batch) for batch in rig.model.started[1:]]
+    assert sum(sizes) == 1000
+    fitting = share * rig.model.budget / rig.model.cost(("bulk", "退款"))
+    assert max(sizes) == pytest.approx(fitting, abs=1)
+
+
 def test_a_few_long_texts_do_not_count_as_chat(rig):
     rig.send("长" * 200, 64)
     rig.await_depth(64, lane="bulk")

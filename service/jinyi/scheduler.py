@@ -6,6 +6,7 @@ one ran. Short requests ("chat") go ahead of long ones ("bulk"), which still get
 
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -24,6 +25,10 @@ AnyRunnable = Runnable[Any, Any, Any]
 _LARGEST_CHAT = 64
 _LARGEST_CHAT_TOKENS = 2048
 _TURNS_A_BULK_BATCH = 4
+# Chat may wait behind a whole bulk batch, so one that would take longer than this is cut up...
+_BULK_BATCH_SECONDS = 0.03
+# ...down to this share of the model's budget. Smaller ones would waste the engine's time.
+_SMALLEST_BULK_SHARE = 1 / 4
 # An item that costs more may be a long text cut to the window, which is slow to encode.
 _LONGEST_QUICK_ITEM = 100
 
@@ -55,6 +60,13 @@ class _Job:
     future: Future[list[Any]] = field(default_factory=Future)
     since: float = field(default_factory=time.perf_counter)
 
+    def cut_next_part(self, tokens: float) -> None:
+        """Leave about `tokens` in the next part at most, and at least one item."""
+        numbers = self.parts.popleft()
+        pieces = math.ceil(len(numbers) * self.costs[numbers[0]] / tokens)
+        size = math.ceil(len(numbers) / max(1, pieces))
+        self.parts.extendleft(filter(None, (numbers[size:], numbers[:size])))
+
 
 class _Part(NamedTuple):
     job: _Job
@@ -66,9 +78,11 @@ class _Lane:
     name: str
     capacity: int
     take_turns: bool
-    """Whether jobs alternate, so that a huge one does not hold up the one behind it."""
+    """Whether jobs alternate in short turns, so that a huge one does not hold up the others."""
     depth: int = 0
     waiting: dict[AnyRunnable, deque[_Job]] = field(default_factory=dict)
+    pace: dict[AnyRunnable, float] = field(default_factory=dict)
+    """The padded tokens a second of each model's last batch."""
 
     def check_room(self, count: int) -> None:
         if self.depth and self.depth + count > self.capacity:
@@ -82,6 +96,9 @@ class _Lane:
         while jobs:
             job = jobs[0]
             if job.parts:
+                if self.take_turns:
+                    in_time = self.pace.get(model, 0) * _BULK_BATCH_SECONDS
+                    job.cut_next_part(max(in_time, model.budget * _SMALLEST_BULK_SHARE))
                 numbers = job.parts[0]
                 count, longest = count + len(numbers), max(longest, job.costs[numbers[0]])
                 # A job's parts are split so that several streams can share it.
@@ -175,7 +192,10 @@ class Scheduler:
                 items = [[job.items[number] for number in numbers] for job, numbers in parts]
                 self._observer.queue_changed(lane.name, lane.depth)
             if parts:
+                started = time.perf_counter()
                 self._process(model, parts, items)
+                tokens = sum(len(numbers) * job.costs[numbers[0]] for job, numbers in parts)
+                lane.pace[model] = tokens / (time.perf_counter() - started)
 
     def _process(self, model: AnyRunnable, parts: list[_Part], items: list[list[Any]]) -> None:
         started = time.perf_counter()
