@@ -197,9 +197,12 @@ class Width:
         yield scaled("Pairs", "Matcher.score_pairs", 1000, "pairs", many)
 
         # With a GPU's batches and threads, and no time for its graph: the most that a GPU can give.
-        model = matcher.model
-        model.budget, model.streams = TOKEN_BUDGET["cuda"], stream_count("cuda")
-        with mock.patch.object(model, "logits", lambda batch: np.zeros(len(batch.pairs))):
+        with mock.patch.multiple(
+            matcher.model,
+            budget=TOKEN_BUDGET["cuda"],
+            streams=stream_count("cuda"),
+            logits=lambda batch: np.zeros(len(batch.pairs)),
+        ):
             yield scaled("Pairs, the host's part", "Matcher.score_pairs", 1000, "pairs", many)
 
 
