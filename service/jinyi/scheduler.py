@@ -192,12 +192,11 @@ class Scheduler:
                 items = [[job.items[number] for number in numbers] for job, numbers in parts]
                 self._observer.queue_changed(lane.name, lane.depth)
             if parts:
-                started = time.perf_counter()
-                self._process(model, parts, items)
-                tokens = sum(len(numbers) * job.costs[numbers[0]] for job, numbers in parts)
-                lane.pace[model] = tokens / (time.perf_counter() - started)
+                self._process(lane, model, parts, items)
 
-    def _process(self, model: AnyRunnable, parts: list[_Part], items: list[list[Any]]) -> None:
+    def _process(
+        self, lane: _Lane, model: AnyRunnable, parts: list[_Part], items: list[list[Any]]
+    ) -> None:
         started = time.perf_counter()
         costs = [job.costs[number] for job, numbers in parts for number in numbers]
         quick = max(costs) <= _LONGEST_QUICK_ITEM and sum(costs) <= _LARGEST_CHAT_TOKENS
@@ -212,7 +211,7 @@ class Scheduler:
             else:
                 # One request's text must not fail the others that shared its batch.
                 for part, part_items in zip(parts, items, strict=True):
-                    self._process(model, [part], [part_items])
+                    self._process(lane, model, [part], [part_items])
             return
         encoded = time.perf_counter()
         try:
@@ -225,6 +224,7 @@ class Scheduler:
             self._fail(parts, error)
             return
         self.failing.discard(model)
+        lane.pace[model] = len(costs) * max(costs) / (timings.encode + timings.inference)
         remaining = iter(results)
         for job, numbers in parts:
             for number in numbers:
